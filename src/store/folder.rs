@@ -1,0 +1,107 @@
+//! The state folder: where each thing lives in it, and who may use it.
+
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::process::{Gid, Uid, geteuid};
+
+#[derive(Debug, Clone)]
+pub struct Folder(PathBuf);
+
+/// Proof that this process alone may change the folder.
+pub struct FolderLock {
+    folder: Folder,
+    _file: File,
+}
+
+impl FolderLock {
+    pub fn folder(&self) -> &Folder {
+        &self.folder
+    }
+}
+
+impl Folder {
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.join("control.sock")
+    }
+
+    pub fn tls(&self) -> PathBuf {
+        self.0.join("tls")
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join("state.db")
+    }
+
+    pub(crate) fn recordings(&self) -> PathBuf {
+        self.0.join("recordings")
+    }
+
+    pub(crate) fn audit_archive(&self) -> PathBuf {
+        self.0.join("audit-archive")
+    }
+
+    pub(crate) fn secrets_key(&self) -> PathBuf {
+        self.0.join("secrets.key")
+    }
+
+    /// Exists while the load on a GPIO line is meant to stay off.
+    pub(crate) fn switched_off(&self, line: u32) -> PathBuf {
+        self.0.join("switched-off").join(line.to_string())
+    }
+
+    /// Makes the folder if need be, and locks it. `None` means that another process holds it.
+    pub fn try_lock(&self) -> io::Result<Option<FolderLock>> {
+        // Others may pass through to the CA's certificate, which MCP clients on the box need. Every other
+        // file has a mode of its own.
+        DirBuilder::new().recursive(true).mode(0o751).create(&self.0)?;
+        let file = File::open(&self.0)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(FolderLock { folder: self.clone(), _file: file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// Root works as the folder's owner, so that the daemon can use whatever is made. That holds for this
+    /// thread from now on, and for those that it starts.
+    pub fn try_lock_as_owner(&self) -> io::Result<Option<FolderLock>> {
+        if let Ok(owner) = self.0.metadata()
+            && geteuid().is_root()
+        {
+            rustix::thread::set_thread_gid(Gid::from_raw(owner.gid()))?;
+            rustix::thread::set_thread_uid(Uid::from_raw(owner.uid()))?;
+        }
+        self.try_lock()
+    }
+
+    /// Makes sure that a file exists, and that only its owner can read a new one. One that exists is not
+    /// opened: closing it would drop the locks that SQLite holds on it.
+    pub(crate) fn private_file(&self, path: &Path) -> io::Result<()> {
+        match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
+            Err(error) if !path.exists() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes a file that only its owner can read. After a power cut it is whole or absent.
+    pub(crate) fn write_private(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let parent = path.parent().unwrap_or(&self.0);
+        DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+        let mut file = tempfile::NamedTempFile::new_in(parent)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        File::open(parent)?.sync_all()
+    }
+}

@@ -1,0 +1,104 @@
+//! Requests, their output and their idempotency keys.
+
+use rusqlite::{Connection, OptionalExtension, Result};
+
+use super::from_json;
+use crate::gate::Request;
+use crate::text::{clip, json};
+
+/// The newest requests and the newest output are kept. The audit log and the recordings go further back.
+const KEPT_REQUESTS: i64 = 100_000;
+const KEPT_OUTPUT_BYTES: i64 = 256 << 20;
+const PIECE_BYTES: usize = 32 << 10;
+
+pub fn save(db: &Connection, request: &Request) -> Result<()> {
+    let seq: i64 = db
+        .prepare_cached(
+            "INSERT INTO requests (id, agent, live, record) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT (id) DO UPDATE SET live = ?3, record = ?4 RETURNING seq",
+        )?
+        .query_row((&request.id, request.by.agent_id(), request.status.is_live(), json(request)), |row| {
+            row.get(0)
+        })?;
+    if seq % 256 == 0 {
+        db.execute("DELETE FROM requests WHERE seq <= ? AND NOT live", [seq - KEPT_REQUESTS])?;
+    }
+    Ok(())
+}
+
+pub fn find(db: &Connection, id: &str) -> Result<Option<Request>> {
+    db.prepare_cached("SELECT record FROM requests WHERE id = ?")?
+        .query_row([id], |row| from_json(row, 0))
+        .optional()
+}
+
+/// Those that had not ended when the daemon last stopped.
+pub fn live(db: &Connection) -> Result<Vec<Request>> {
+    db.prepare("SELECT record FROM requests INDEXED BY live_requests WHERE live ORDER BY seq")?
+        .query_map([], |row| from_json(row, 0))?
+        .collect()
+}
+
+/// Newest first. With `agent`, only that agent's. With `host`, only those with a step on it.
+pub fn recent(db: &Connection, agent: Option<i64>, host: Option<&str>, limit: u32) -> Result<Vec<Request>> {
+    let whose = if agent.is_some() { "agent = ?1" } else { "?1 IS NULL" };
+    db.prepare_cached(&format!(
+        "SELECT record FROM requests WHERE {whose} AND (?2 IS NULL OR EXISTS
+           (SELECT 1 FROM json_each(record, '$.steps') WHERE value ->> 'host' = ?2))
+         ORDER BY seq DESC LIMIT ?3"
+    ))?
+    .query_map((agent, host, limit), |row| from_json(row, 0))?
+    .collect()
+}
+
+pub fn append_output(db: &Connection, id: &str, mut start: usize, mut text: &str) -> Result<()> {
+    let mut total: i64 =
+        db.prepare_cached("SELECT coalesce(max(total), 0) FROM outputs")?.query_row([], |r| r.get(0))?;
+    while !text.is_empty() {
+        let (piece, rest) = text.split_at(clip(text, PIECE_BYTES).len());
+        total += piece.len() as i64;
+        db.prepare_cached("INSERT INTO outputs VALUES (?, ?, ?, ?)")?.execute((
+            total,
+            id,
+            start as i64,
+            piece,
+        ))?;
+        (start, text) = (start + piece.len(), rest);
+    }
+    db.prepare_cached("DELETE FROM outputs WHERE total < ?")?.execute([total - KEPT_OUTPUT_BYTES])?;
+    Ok(())
+}
+
+/// Stored output that covers `range`, and the offset at which it starts.
+pub fn output(db: &Connection, id: &str, range: std::ops::Range<usize>) -> Result<(usize, String)> {
+    let mut query = db.prepare_cached(
+        "SELECT start, text FROM outputs WHERE request = ? AND start > ? AND start <= ? ORDER BY start",
+    )?;
+    let bound = |offset: usize| i64::try_from(offset).unwrap_or(i64::MAX);
+    let mut rows = query.query((id, bound(range.start) - PIECE_BYTES as i64, bound(range.end)))?;
+    let (mut first, mut text) = (None, String::new());
+    while let Some(row) = rows.next()? {
+        first.get_or_insert(row.get::<_, u32>(0)? as usize);
+        text.push_str(row.get_ref(1)?.as_str()?);
+    }
+    Ok((first.unwrap_or(range.start), text))
+}
+
+/// The fingerprint and the request that an agent first used `key` for.
+pub fn keyed(db: &Connection, agent: i64, key: &str) -> Result<Option<(String, String)>> {
+    db.prepare_cached("SELECT fingerprint, request FROM idempotency WHERE agent = ? AND key = ?")?
+        .query_row((agent, key), |row| Ok((row.get(0)?, row.get(1)?)))
+        .optional()
+}
+
+pub fn add_key(db: &Connection, request: &Request, key: Option<&str>) -> Result<()> {
+    if let Some((agent, key)) = request.by.agent_id().zip(key) {
+        db.prepare_cached("INSERT INTO idempotency VALUES (?, ?, ?, ?)")?.execute((
+            agent,
+            key,
+            &request.fingerprint,
+            &request.id,
+        ))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID;
+
+-- `entry` is the JSON that `hash` covers. It holds the hash of the entry before.
+CREATE TABLE audit (seq INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL) STRICT;
+CREATE INDEX audit_by_request ON audit (entry ->> 'request_id');
+
+-- When each boot really began, once the clock has been synchronised in it.
+CREATE TABLE boots (boot TEXT PRIMARY KEY, began_ms INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+
+CREATE TABLE agents (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE COLLATE NOCASE,
+    token_sha256 TEXT NOT NULL UNIQUE,
+    hosts TEXT NOT NULL,
+    created_ms INTEGER NOT NULL
+) STRICT;
+
+-- `role`, `hosts` and `ssh_keys` are JSON.
+CREATE TABLE users (
+    name TEXT PRIMARY KEY COLLATE NOCASE,
+    role TEXT NOT NULL,
+    hosts TEXT NOT NULL,
+    password_hash TEXT,
+    ssh_keys TEXT NOT NULL,
+    created_ms INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE secrets (
+    host TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    user TEXT NOT NULL,
+    sealed BLOB NOT NULL,
+    PRIMARY KEY (host, kind, user)
+) STRICT;
+
+CREATE TABLE requests (
+    seq INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    agent INTEGER,
+    live INTEGER NOT NULL,
+    record TEXT NOT NULL
+) STRICT;
+CREATE INDEX requests_by_agent ON requests (agent);
+CREATE INDEX live_requests ON requests (live) WHERE live;
+
+-- `total` is the count of output bytes ever stored, this piece included, so pruning needs no sum.
+CREATE TABLE outputs (
+    total INTEGER PRIMARY KEY,
+    request TEXT NOT NULL REFERENCES requests (id) ON DELETE CASCADE,
+    start INTEGER NOT NULL,
+    text TEXT NOT NULL
+) STRICT;
+CREATE INDEX outputs_by_request ON outputs (request, start);
+
+CREATE TABLE idempotency (
+    agent INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    request TEXT NOT NULL REFERENCES requests (id) ON DELETE CASCADE,
+    PRIMARY KEY (agent, key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX idempotency_by_request ON idempotency (request);
+
+-- `text` is exact. `digest` leaves out clocks and counters.
+CREATE TABLE configs (
+    host TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    taken_ms INTEGER NOT NULL,
+    checked_ms INTEGER NOT NULL,
+    profile TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    text TEXT NOT NULL,
+    PRIMARY KEY (host, version)
+) STRICT;
+
+CREATE TABLE facts (host TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
+
+-- The undo of each change that is not yet confirmed.
+CREATE TABLE undos (host TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
