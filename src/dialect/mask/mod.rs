@@ -1,0 +1,156 @@
+//! Hides secrets in console text.
+
+mod facts;
+mod lines;
+mod refilter;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+
+use super::{Candidate, Mode, Platform, Profiles};
+pub(super) use facts::MaskFacts;
+use facts::Rule;
+pub use lines::LineMasker;
+
+/// What stands in a secret's place, whatever its length.
+pub const MASK: &str = "<masked>";
+
+/// A known value shorter than this is too likely to occur by chance.
+const MIN_KNOWN: usize = 4;
+/// The same, for a value of letters alone or digits alone.
+const MIN_KNOWN_PLAIN: usize = 6;
+
+/// Masks by every profile's patterns, by shape, and by known value. Cheap to clone.
+#[derive(Clone)]
+pub struct Masker {
+    rules: Arc<Rules>,
+    known: Arc<Vec<String>>,
+    prefilter: Arc<OnceLock<Prefilter>>,
+}
+
+struct Rules {
+    all: Vec<Arc<Rule>>,
+    /// For a command echoed in history, which may have been typed on any platform.
+    anything: Platform,
+}
+
+impl Masker {
+    pub fn new(profiles: &Profiles) -> Self {
+        let mut seen = HashSet::new();
+        let all = profiles.all().flat_map(|profile| &profile.commands.mask.rules);
+        let all = all.filter(|rule| seen.insert(Arc::as_ptr(rule))).cloned().collect();
+        let in_mode = |mode| profiles.all().map(move |profile| Candidate { profile: profile.clone(), mode });
+        let candidates = in_mode(None).chain(in_mode(Some(Mode::Config))).collect();
+        let rules = Arc::new(Rules { all, anything: Platform { candidates, certain: false } });
+        Self { rules, known: Arc::default(), prefilter: Arc::default() }
+    }
+
+    /// A masker that also hides these values.
+    ///
+    /// One as common as `admin` is hidden only where a pattern finds it. To blank it everywhere would spoil
+    /// ordinary output, and the gaps would spell it out.
+    pub fn knowing(&self, secrets: &[String]) -> Self {
+        let lines = secrets.iter().flat_map(|secret| secret.lines()).map(str::trim);
+        let known =
+            self.known.iter().cloned().chain(lines.filter(|line| self.is_rare(line)).map(String::from));
+        Self { rules: self.rules.clone(), known: Arc::new(known.collect()), prefilter: Arc::default() }
+    }
+
+    /// A masker that hides the known values and nothing else.
+    pub fn known_only(&self) -> Self {
+        let rules = Arc::new(Rules { all: Vec::new(), anything: self.rules.anything.clone() });
+        Self { rules, known: self.known.clone(), prefilter: Arc::default() }
+    }
+
+    fn is_rare(&self, value: &str) -> bool {
+        let plain =
+            value.bytes().all(|b| b.is_ascii_alphabetic()) || value.bytes().all(|b| b.is_ascii_digit());
+        let word = value.to_lowercase();
+        let mut profiles = self.rules.anything.candidates.iter().map(|candidate| &candidate.profile);
+        value.len() >= if plain { MIN_KNOWN_PLAIN } else { MIN_KNOWN }
+            && !value.starts_with("-----")
+            && !profiles.any(|profile| profile.commands.mask.ordinary_words.contains(&word))
+    }
+
+    /// Masks rendered text of any number of lines, commands included.
+    pub fn text(&self, text: &str) -> String {
+        let mut lines = self.lines();
+        let mut masked = String::with_capacity(text.len());
+        for whole in text.split_inclusive('\n') {
+            let (line, end) = whole.split_at(whole.trim_end_matches(['\r', '\n']).len());
+            if let Some(line) = lines.line(line) {
+                masked.extend([&*line, end]);
+            }
+        }
+        masked
+    }
+
+    /// Masks a console's history line by line, from the top. The filter of each echoed command is applied again.
+    pub fn lines(&self) -> LineMasker {
+        LineMasker::of_history(self.clone())
+    }
+
+    /// Masks the output of `command` line by line, applying its filter again to the masked lines.
+    pub fn output_of(&self, platform: &Platform, command: &str) -> LineMasker {
+        LineMasker::of_command(self.clone(), platform, command)
+    }
+
+    fn prefilter(&self) -> &Prefilter {
+        self.prefilter.get_or_init(|| Prefilter::new(&self.rules.all, &self.known))
+    }
+}
+
+/// What a literal in a line calls for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cue {
+    Rule(usize),
+    Known(usize),
+    /// The line may be the echo of a filtered command.
+    Filter,
+}
+
+/// Finds every cue in one pass, so that no regular expression sees an ordinary line.
+struct Prefilter {
+    /// `None` if there are too many literals to build it. Every cue then counts as found.
+    automaton: Option<AhoCorasick>,
+    cues: Vec<Vec<Cue>>,
+}
+
+impl Prefilter {
+    fn new(rules: &[Arc<Rule>], known: &[String]) -> Self {
+        let of_rules = rules
+            .iter()
+            .enumerate()
+            .flat_map(|(n, rule)| rule.cues.iter().map(move |cue| (&**cue, Cue::Rule(n))));
+        // The start of a long value is cue enough, and keeps the automaton small.
+        let of_known =
+            known.iter().enumerate().map(|(n, value)| (value.get(..12).unwrap_or(value), Cue::Known(n)));
+        let mut literals = BTreeMap::<&str, Vec<Cue>>::new();
+        for (literal, cue) in of_rules.chain(of_known).chain(refilter::CUES.map(|cue| (cue, Cue::Filter))) {
+            literals.entry(literal).or_default().push(cue);
+        }
+        let automaton = AhoCorasick::builder()
+            .ascii_case_insensitive(true)
+            .kind(Some(AhoCorasickKind::DFA))
+            .build(literals.keys());
+        Self { automaton: automaton.ok(), cues: literals.into_values().collect() }
+    }
+
+    fn find(&self, line: &str, found: &mut Vec<Cue>) {
+        found.clear();
+        match &self.automaton {
+            Some(automaton) if !automaton.is_match(line) => return,
+            Some(automaton) => {
+                let hits = automaton.find_overlapping_iter(line);
+                found.extend(hits.filter_map(|hit| self.cues.get(hit.pattern().as_usize())).flatten());
+            }
+            None => found.extend(self.cues.iter().flatten()),
+        }
+        found.sort_unstable();
+        found.dedup();
+    }
+}
