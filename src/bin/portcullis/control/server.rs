@@ -1,0 +1,74 @@
+//! The daemon's end of the control socket.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+
+use anyhow::Context;
+use futures_util::{SinkExt, StreamExt};
+use portcullis::store::Folder;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::JoinSet;
+
+use super::{FromClient, LOCK_RETRY, messages, short_path};
+use crate::cli::{self, io::Io};
+use crate::serve::Daemon;
+
+/// Only root and the daemon's own user and group can connect. The caller holds the folder's lock.
+pub fn listen(folder: &Folder) -> anyhow::Result<UnixListener> {
+    let bind = || {
+        // Made out of everyone's reach, so that it is never open under a lax umask.
+        let hidden = Folder::new(folder.path().join(".control"));
+        let _ = fs::remove_dir_all(hidden.path());
+        DirBuilder::new().mode(0o700).create(hidden.path())?;
+        let (_dir, path) = short_path(&hidden)?;
+        let listener = UnixListener::bind(path)?;
+        fs::set_permissions(hidden.socket(), Permissions::from_mode(0o660))?;
+        fs::rename(hidden.socket(), folder.socket())?;
+        fs::remove_dir(hidden.path()).map(|()| listener)
+    };
+    bind().with_context(|| format!("{} cannot be made. Check the folder's owner", folder.socket().display()))
+}
+
+pub async fn serve(listener: UnixListener, daemon: Daemon) {
+    let mut clients = JoinSet::new();
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => drop(clients.spawn(session(socket, daemon.clone()))),
+            // Out of descriptors, most likely.
+            Err(_) => tokio::time::sleep(LOCK_RETRY).await,
+        }
+        while clients.try_join_next().is_some() {}
+    }
+}
+
+/// The command is dropped when its client goes away.
+async fn session(socket: UnixStream, daemon: Daemon) -> Option<()> {
+    let person = daemon.core.local_person(socket.peer_cred().ok()?.uid());
+    let (mut sink, mut stream) = messages(socket);
+    let (mut io, input, mut output) = Io::new();
+    let arguments = match stream.next().await? {
+        FromClient::Run { arguments } => arguments,
+        FromClient::Attach { arguments, terminal, on_screen } => {
+            (io.terminal, io.on_screen) = (terminal, on_screen);
+            arguments
+        }
+        FromClient::Input(_) => return None,
+    };
+    let forward_input = async {
+        while let Some(FromClient::Input(message)) = stream.next().await {
+            let _ = input.send(message).await;
+        }
+    };
+    let forward_output = async {
+        while let Some(message) = output.recv().await {
+            if sink.send(message).await.is_err() {
+                break;
+            }
+        }
+    };
+    tokio::select! {
+        () = forward_input => {}
+        _ = async { tokio::join!(cli::run_line(&daemon, &person, arguments, io), forward_output) } => {}
+    }
+    Some(())
+}

@@ -1,0 +1,101 @@
+//! The ways into Portcullis. Each authenticates, translates, and calls the library's core.
+
+mod bridge;
+mod card;
+mod cli;
+mod control;
+mod demo;
+mod http;
+mod manuals;
+mod mcp;
+mod serve;
+mod setup;
+mod snippets;
+mod ssh;
+mod tls;
+mod watchdog;
+mod web;
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use portcullis::config::Config;
+use portcullis::store::Folder;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use cli::{Cli, Command, Local};
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let json = cli.json;
+    match run(cli) {
+        Ok(status) => status.into(),
+        Err(error) => {
+            eprint!("{}", cli::complaint(&error, json));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Cli { config, json, command }: Cli) -> anyhow::Result<u8> {
+    let local = match command {
+        Command::Local(local) => local,
+        Command::Operation(cli::Operation::Doctor) => {
+            return cli::rack::doctor_here(&config, json).map(|()| 0);
+        }
+        Command::Operation(operation) => {
+            let folder = Folder::new(Config::state_dir_of(&config)?);
+            start_logging(Level::WARN);
+            return control::run(&config, &folder, operation, json);
+        }
+    };
+    match local {
+        Local::Check => setup::check(&config, json),
+        Local::Init(options) => setup::init(&config, options, json),
+        Local::Card(options) => card::run(&config, options, json),
+        Local::Completions { shell } => manuals::completions(shell),
+        Local::Manuals { folder } => manuals::pages(&folder),
+        Local::Serve => serve(&config),
+        Local::Demo => {
+            start_logging(Level::WARN);
+            block_on(demo::run(json))
+        }
+        Local::Bridge(options) => block_on(bridge::run(options)),
+    }?;
+    Ok(0)
+}
+
+fn serve(config: &Path) -> anyhow::Result<()> {
+    start_logging(Level::INFO);
+    block_on(serve::run(config))
+}
+
+/// Does not wait for a thread that is stuck in a driver or on standard input.
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+/// To the journal under systemd, and to standard error elsewhere. Libraries log only their errors, as
+/// their other levels can hold whole payloads.
+fn start_logging(level: Level) {
+    let level = std::env::var("PORTCULLIS_LOG").ok().and_then(|name| name.parse().ok()).unwrap_or(level);
+    let filter =
+        Targets::new().with_targets([("portcullis", level), ("audit", level)]).with_default(Level::ERROR);
+    let journal = stderr_is_the_journal().then(tracing_journald::layer).and_then(Result::ok);
+    let plain = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let plain = journal.is_none().then(|| plain.with_ansi(std::io::stderr().is_terminal()));
+    tracing_subscriber::registry().with(filter).with(journal).with(plain).init();
+}
+
+/// The variable alone does not tell: a shell started from a service inherits it.
+fn stderr_is_the_journal() -> bool {
+    let stderr = rustix::fs::fstat(std::io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
+    stderr.is_ok_and(|stderr| std::env::var("JOURNAL_STREAM") == Ok(stderr))
+}

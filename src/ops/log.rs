@@ -1,0 +1,203 @@
+//! A console's recording, for people: unmasked, as text or as the bytes themselves.
+
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+use regex::Regex;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+
+use super::Core;
+use super::lines::{Lines, recorded_since};
+use crate::host::{Console, split_console_name};
+use crate::identity::Person;
+use crate::store::recording::{self, Body, Frame, Note};
+use crate::text::check_name;
+use crate::{Code, Result, clock, limits};
+
+const BATCH_BYTES: usize = 64 << 10;
+
+#[derive(Debug, Default)]
+pub struct LogQuery {
+    pub since_ms: Option<i64>,
+    pub raw: bool,
+    /// Only the lines that match.
+    pub grep: Option<String>,
+    /// Go on with new output, until the receiver is dropped.
+    pub follow: bool,
+}
+
+#[derive(Debug)]
+pub enum LogItem {
+    Bytes(Vec<u8>),
+    Line {
+        at_ms: i64,
+        text: String,
+    },
+    /// Something that happened to the console, in the box's words.
+    Note {
+        at_ms: i64,
+        text: String,
+    },
+    /// Output that is missing here, and why.
+    Loss {
+        at_ms: i64,
+        text: String,
+    },
+}
+
+impl Core {
+    /// A console that `person` may read: its name as recorded, its encoding, and itself if it is open.
+    pub(super) fn recorded(
+        &self,
+        person: &Person,
+        host: &str,
+    ) -> Result<(String, &'static Encoding, Option<Arc<Console>>)> {
+        let dir = self.folder().recordings();
+        let (host, terminal) = split_console_name(host);
+        let (name, encoding) = match self.rack().config_for(&person.into(), host) {
+            Ok(config) => (format!("{}{terminal}", config.name), config.encoding),
+            Err(_)
+                if person.sees_everything()
+                    && check_name("", host).is_ok()
+                    && recording::exists(&dir, host) =>
+            {
+                (format!("{host}{terminal}"), None)
+            }
+            Err(refusal) => return Err(refusal),
+        };
+        let console = self.rack().console(&name);
+        let encoding = console
+            .as_ref()
+            .map(|console| console.reader().encoding())
+            .or(encoding)
+            .unwrap_or(encoding_rs::UTF_8);
+        Ok((name, encoding, console))
+    }
+
+    /// A host that has left the config still has its recording. A terminal's own is `HOST~N`.
+    pub fn log(&self, person: &Person, host: &str, query: LogQuery) -> Result<mpsc::Receiver<Vec<LogItem>>> {
+        let dir = self.folder().recordings();
+        let (name, encoding, console) = self.recorded(person, host)?;
+        if query.follow && console.is_none() {
+            return Code::Conflict.refuse(
+                format!("{name} is not open, so there is nothing to follow."),
+                "Start the daemon, or leave out --follow.",
+            );
+        }
+        let grep = query.grep.as_deref().map(|grep| limits::pattern("--grep", grep)).transpose()?;
+        let (out, items) = mpsc::channel(4);
+        let core = self.clone();
+        tokio::task::spawn_blocking(move || {
+            let end = console.as_ref().map(|console| console.end());
+            core.rack().recorder.flush();
+            let (after, frames) = recorded_since(&dir, &name, query.since_ms);
+            let after = after.min(end.unwrap_or(u64::MAX));
+            let lines = Lines::new(encoding, None, after);
+            let mut printer = Printer {
+                out,
+                batch: Vec::new(),
+                size: 0,
+                lines,
+                raw: query.raw,
+                grep,
+                after,
+                at: after,
+                at_ms: 0,
+            };
+            // A device that never stops printing must not keep this from ending.
+            frames
+                .take_while(|frame| end.is_none_or(|end| frame.offset <= end))
+                .try_for_each(|frame| printer.take(frame))?;
+            match console.filter(|_| query.follow) {
+                Some(console) => printer.follow(&console),
+                None => printer.finish(),
+            }
+        });
+        Ok(items)
+    }
+}
+
+/// Each method returns `None` once nobody is listening.
+struct Printer {
+    out: mpsc::Sender<Vec<LogItem>>,
+    batch: Vec<LogItem>,
+    size: usize,
+    lines: Lines,
+    raw: bool,
+    grep: Option<Regex>,
+    after: u64,
+    /// The offset of the next byte to print.
+    at: u64,
+    at_ms: i64,
+}
+
+impl Printer {
+    fn take(&mut self, Frame { at_ms, offset, body, .. }: Frame) -> Option<()> {
+        match body {
+            Body::Output(bytes) => self.output(at_ms, offset, bytes),
+            _ if offset < self.after => {}
+            Body::Damaged(text) => self.batch.push(LogItem::Loss { at_ms, text }),
+            Body::Note(Note::Gap(count)) => self.lost(at_ms, count),
+            Body::Note(_) if self.raw || self.grep.is_some() => {}
+            Body::Note(Note::Online) => self.batch.push(LogItem::Note { at_ms, text: "online".into() }),
+            Body::Note(Note::Offline(why)) => {
+                self.batch.push(LogItem::Note { at_ms, text: format!("offline: {why}") })
+            }
+            Body::Note(Note::Mark(text)) => self.batch.push(LogItem::Note { at_ms, text }),
+            Body::Note(Note::Resize { .. }) => {}
+        }
+        if self.size < BATCH_BYTES { Some(()) } else { self.send() }
+    }
+
+    fn output(&mut self, at_ms: i64, offset: u64, mut bytes: Vec<u8>) {
+        let printed = std::mem::replace(&mut self.at, offset + bytes.len() as u64).max(self.after);
+        (self.size, self.at_ms) = (self.size + bytes.len(), at_ms);
+        if self.raw {
+            bytes.drain(..(printed.saturating_sub(offset) as usize).min(bytes.len()));
+            return self.batch.push(LogItem::Bytes(bytes));
+        }
+        self.lines.feed(offset, &bytes, |line, _| {
+            if self.grep.as_ref().is_none_or(|grep| grep.is_match(line)) {
+                self.batch.push(LogItem::Line { at_ms, text: line.into() });
+            }
+        });
+    }
+
+    fn lost(&mut self, at_ms: i64, count: u64) {
+        self.batch.push(LogItem::Loss { at_ms, text: format!("{count} bytes are missing here") });
+    }
+
+    fn finish(mut self) -> Option<()> {
+        let last =
+            self.lines.unfinished().filter(|line| self.grep.as_ref().is_none_or(|grep| grep.is_match(line)));
+        self.batch.extend(last.map(|text| LogItem::Line { at_ms: self.at_ms, text }));
+        self.send()
+    }
+
+    fn follow(mut self, console: &Arc<Console>) -> Option<()> {
+        let mut changes = console.changes();
+        loop {
+            let (start, bytes) = console.recent(self.at, BATCH_BYTES);
+            if start > self.at {
+                self.lost(clock::now_ms(), start - self.at);
+            }
+            let idle = bytes.is_empty();
+            self.output(clock::now_ms(), start, bytes);
+            self.send()?;
+            if idle {
+                Handle::current().block_on(async {
+                    tokio::select! {
+                        changed = changes.changed() => changed.ok(),
+                        () = self.out.closed() => None,
+                    }
+                })?;
+            }
+        }
+    }
+
+    fn send(&mut self) -> Option<()> {
+        self.size = 0;
+        self.out.blocking_send(std::mem::take(&mut self.batch)).ok()
+    }
+}

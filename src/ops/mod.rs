@@ -1,0 +1,300 @@
+//! Every operation, written once. The CLI and MCP only authenticate, translate and call these.
+
+mod adapters;
+mod admin;
+mod asking;
+mod attach;
+mod backup;
+mod chores;
+mod deciding;
+mod devices;
+mod display;
+mod first_run;
+mod glance;
+mod handover;
+mod host_key;
+mod hosts;
+mod jobs;
+mod jump;
+mod keeper;
+mod lines;
+mod log;
+mod metrics;
+mod panel;
+mod passes;
+mod playback;
+mod reading;
+mod records;
+mod report;
+mod settings;
+mod sign_in;
+mod users;
+mod walkthrough;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::sync::watch;
+
+pub use adapters::{Adopted, Adoption};
+pub use asking::*;
+pub use attach::*;
+pub use backup::Restored;
+pub use deciding::{GrantInfo, PendingRequest, PendingStep};
+pub use devices::{HostKeyInfo, HostTest, KeyStanding, PhaseResult, ProposeHost};
+pub use glance::Glance;
+pub use handover::AskHuman;
+pub use hosts::{HostInfo, HostList};
+pub use jobs::*;
+pub use jump::Jump;
+pub(crate) use keeper::Keeper;
+pub use keeper::Pulse;
+pub use log::{LogItem, LogQuery};
+use panel::FrontPanel;
+use passes::Passes;
+pub use passes::{PassInfo, SESSION_LIFETIME};
+pub use playback::{Played, PlayedKind, Stretch};
+pub use reading::*;
+pub use records::*;
+pub use report::{ConsoleInfo, History, PastRequest, RequestResult, StepReport};
+pub use settings::{AwaitsButton, Edited, NewAgent};
+use sign_in::Door;
+pub use users::UserChange;
+
+use crate::config::Config;
+use crate::gate::Gate;
+use crate::gpio::{Bench, Gpio};
+use crate::host::Rack;
+use crate::identity::{Agent, Agents, Person, Role, Users, Vault};
+use crate::limits::CALLS_PER_SECOND;
+use crate::panel::led::Light;
+use crate::store::audit::Entry;
+use crate::store::{Folder, FolderLock, Outlasts, Store};
+use crate::{Code, Refusal, Result};
+
+/// How long start-up waits for ports to open, so that the first caller does not find them offline.
+const OPENING_GRACE: Duration = Duration::from_millis(250);
+/// Events of one kind on one host that are written in full each minute.
+const EVENTS_IN_FULL: u32 = 10;
+
+/// The running core. Clones share it.
+#[derive(Clone)]
+pub struct Core(Arc<Inner>);
+
+struct Inner {
+    lock: FolderLock,
+    keeper: Keeper,
+    rack: Arc<Rack>,
+    agents: Arc<Agents>,
+    users: Users,
+    door: Door,
+    passes: Passes,
+    setup_token: Mutex<Option<String>>,
+    bench: Option<Bench>,
+    panel: FrontPanel,
+    /// Searches of recordings take a core each.
+    searches: Arc<tokio::sync::Semaphore>,
+}
+
+/// How the box is, for people.
+#[derive(Debug, Serialize, schemars::JsonSchema)]
+pub struct Health {
+    pub version: &'static str,
+    pub frozen_by: Option<String>,
+    pub pending: usize,
+    #[schemars(with = "String")]
+    pub light: Light,
+    pub audit_head: String,
+    pub alarms: Vec<String>,
+}
+
+impl Core {
+    /// Opens the stored state. No console or GPIO line is touched until `start`.
+    pub fn open(lock: FolderLock, config: Config) -> Result<Self> {
+        let folder = lock.folder();
+        let (keeper, inbox) = Keeper::new();
+        let (gpio, bench) = match config.gpio.simulated.then(Gpio::simulated) {
+            Some((gpio, bench)) => (gpio, Some(bench)),
+            None => (Gpio::chip(config.gpio.chip.as_deref()), None),
+        };
+        let load = |store: Store| Ok((Agents::load(&store)?, Vault::load(&store, folder)?, store));
+        let (agents, vault, store) = Store::open(folder).and_then(load).or_else(|fault: Refusal| {
+            tracing::error!("agents are refused until this is mended: {fault}");
+            load(Store::stand_in(folder, fault)?)
+        })?;
+        let (users, door) = (Users::load(&store, folder), Door::new());
+        let passes = Passes::load(&store, &users);
+        let poster = keeper.clone();
+        let events = Arc::new(move |entry| {
+            poster.post(move |gate, now| drop(gate.store.repeatable(now, EVENTS_IN_FULL, entry, |_| Ok(()))));
+        });
+        let (rack, agents) =
+            (Arc::new(Rack::new(Arc::new(config), folder, vault, gpio, events)), Arc::new(agents));
+        let gate = Gate::new(Instant::now(), store, rack.clone(), agents.clone())?;
+        keeper.start(inbox, gate, rack.clone()).map_err(Refusal::storage)?;
+        let searches = Arc::new(tokio::sync::Semaphore::new(2));
+        Ok(Self(Arc::new(Inner {
+            lock,
+            keeper,
+            rack,
+            agents,
+            users,
+            door,
+            passes,
+            setup_token: Mutex::default(),
+            bench,
+            panel: FrontPanel::default(),
+            searches,
+        })))
+    }
+
+    /// Opens the consoles, claims the GPIO lines, and takes up the requests that the last run left.
+    pub async fn start(&self) -> Result<()> {
+        let config = self.config();
+        self.call(move |gate, now| {
+            let entry = Entry::by_box("box.started").with("version", env!("CARGO_PKG_VERSION"));
+            let entry = entry.with("simulated_gpio", config.gpio.simulated.then_some(true));
+            let _ = gate.store.commit(Outlasts::PowerCut, Some(&entry), |_| Ok(()));
+            gate.reconfigure(config);
+            gate.restore(now)
+                .unwrap_or_else(|refusal| tracing::error!("earlier requests were not taken up: {refusal}"));
+            Ok(())
+        })
+        .await?;
+        self.set_up_panel().await;
+        self.follow_adapters();
+        self.start_chores();
+        let opened = self.rack().hosts().into_iter().map(|host| async move {
+            let _ = host.console.changes().wait_for(|()| !host.console.is_opening()).await;
+        });
+        let _ = tokio::time::timeout(OPENING_GRACE, futures_util::future::join_all(opened)).await;
+        Ok(())
+    }
+
+    /// Waits until no console is offline.
+    pub async fn consoles_online(&self) {
+        for host in self.rack().hosts() {
+            let _ = host.console.changes().wait_for(|()| host.console.offline().is_none()).await;
+        }
+    }
+
+    /// Takes up `config`, or on an error keeps the old one whole. `by` is `None` for a signal.
+    pub async fn reload(&self, by: Option<&Person>, config: Config) -> Result<()> {
+        by.map(|person| person.must_be(Role::Admin)).transpose()?;
+        let old = self.config();
+        if (&old.state_dir, &old.gpio) != (&config.state_dir, &config.gpio) {
+            return Code::Conflict
+                .refuse("`state_dir` and [gpio] cannot change while the daemon runs.", "Restart it.");
+        }
+        let entry = Entry::new("config.reloaded", by.map_or("box".into(), Person::actor));
+        let entry = entry.with("hosts", config.hosts.keys().collect::<Vec<_>>()).with("rules", &config.rules);
+        self.call(move |gate, _| {
+            gate.store.witness(&entry);
+            gate.reconfigure(Arc::new(config));
+            Ok(())
+        })
+        .await?;
+        self.set_up_panel().await;
+        Ok(())
+    }
+
+    /// Stops agents' work, lets a power cycle finish, and puts all that is recorded on disk.
+    pub async fn stop(&self) {
+        for ticket in self.call(|gate, _| Ok(gate.close())).await.unwrap_or_default() {
+            ticket.ended().await;
+        }
+        self.close_panel().await;
+        self.rack().close().await;
+        let rack = self.0.rack.clone();
+        let _ = self
+            .call(move |gate, now| {
+                rack.recorder.flush();
+                gate.store.write_counts(now, true);
+                gate.store.certify(&Entry::by_box("box.stopped")).map(drop)
+            })
+            .await;
+    }
+
+    /// Moves all that is committed into the database's own file, before the process ends.
+    pub async fn settle(&self) {
+        let _ =
+            self.call(|gate, _| Ok(gate.store.db().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)).await;
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.rack().config()
+    }
+
+    pub fn folder(&self) -> &Folder {
+        self.0.lock.folder()
+    }
+
+    pub fn authenticate(&self, token: &str) -> Result<Agent> {
+        self.0.agents.authenticate(token)
+    }
+
+    /// The person behind a user id that the kernel has vouched for, at the control socket or the state folder.
+    pub fn local_person(&self, uid: u32) -> Person {
+        Person::local(uid)
+    }
+
+    pub fn pulse(&self) -> watch::Receiver<Pulse> {
+        self.0.keeper.pulse()
+    }
+
+    /// Whether the gate answers, and can store what it decides. It tells nothing more.
+    pub async fn is_healthy(&self) -> bool {
+        self.call(|gate, _| Ok(gate.store.fault().is_none())).await.unwrap_or(false)
+    }
+
+    pub async fn health(&self, person: &Person) -> Result<Health> {
+        let hosts = self.rack().hosts().into_iter().filter(|host| person.sees(&host.config));
+        let relays = hosts.filter_map(|host| {
+            Some(format!("A relay of {} cannot be used: {}", host.config.name, host.relay_fault()?))
+        });
+        let mut alarms: Vec<_> =
+            relays.chain(self.rack().recorder.alarm()).chain(self.panel_faults()).collect();
+        alarms.extend(self.undo_alarms(person).await?);
+        let person = person.clone();
+        self.call(move |gate, now| {
+            alarms.extend(gate.store.fault().map(|fault| format!("Agents are refused. {fault}")));
+            Ok(Health {
+                version: env!("CARGO_PKG_VERSION"),
+                frozen_by: gate.frozen_by().map(str::to_owned),
+                pending: gate.waiting(now, &person).len(),
+                light: gate.light(),
+                audit_head: gate.store.head().to_string(),
+                alarms,
+            })
+        })
+        .await
+    }
+
+    fn rack(&self) -> &Rack {
+        &self.0.rack
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Gate, Instant) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.0.keeper.call(job).await
+    }
+
+    /// Counts one of an agent's calls against its rate.
+    fn count_call(&self, agent: &Agent) -> Result<()> {
+        agent.still_valid()?;
+        agent.spend_call(Instant::now()).map_err(|_| {
+            Code::TooFast.because(
+                format!("You have passed the rate limit of {CALLS_PER_SECOND} calls a second."),
+                "Slow down, and use `wait_ms` in place of polling.",
+            )
+        })
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Refusal::storage)?
+}
