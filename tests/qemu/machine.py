@@ -92,7 +92,7 @@ class Machine:
     def power_on(self, button=None):
         """Returns once the daemon answers."""
         if not self.pid:
-            self._start()
+            self.start()
             if button is not None:
                 self.drive(button, high=True)
 
@@ -103,7 +103,8 @@ class Machine:
 
         patiently(serves, "the box to serve")
 
-    def _start(self):
+    def start(self, cable=None):
+        """`cable` names a tap device to put in the first interface, in place of QEMU's own network."""
         with contextlib.ExitStack() as held:
             free = lambda: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]  # noqa: E731
             ports = {link: {name: free() for name in PORTS} for link in ADDRESSES}
@@ -114,7 +115,10 @@ class Machine:
                 f"hostfwd=tcp:127.0.0.1:{ports[link][name]}-{address}:{port}" for name, port in PORTS.items()
             ]
             network = f"net={address.rpartition('.')[0]}.0/24"
-            options += ["-netdev", ",".join([f"user,id={link},restrict=on", network, *forwards])]
+            backend = ",".join([f"user,id={link},restrict=on", network, *forwards])
+            if cable and link == "first":
+                backend = f"tap,id={link},ifname={cable},script=no,downscript=no"
+            options += ["-netdev", backend]
         append = f"{(self.dir / 'cmdline.txt').read_text().strip()} console={CONSOLES[self.board]} {SLOW}"
         options += ["-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", append, "-display", "none"]
         options += ["-qmp", "unix:qmp,server=on,wait=off", "-qtest", "unix:qtest,server=on,wait=off"]
@@ -178,6 +182,10 @@ class Machine:
 
     def json(self, command, **how):
         return json.loads(self.admin(f"--json {command}", **how))
+
+    def upload(self, path, data):
+        command = self.ssh_command("root", "shell", f"cat >{path}")
+        subprocess.run(command, cwd=self.dir, input=data, check=True)
 
     def shell(self, command, **how):
         """The maintenance shell, which may come up after the daemon."""

@@ -7,13 +7,16 @@ import json
 import os
 import random
 import re
+import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from machine import ADDRESSES, Machine, patiently
 
-from harness import Agent
+from harness import ROOT, Agent
 
 BUTTON, RELAY = 5, 6
 WIFI_PASSWORD = "not left on the card"
@@ -223,6 +226,24 @@ def test_step_6_it_is_reached_on_the_second_interface_with_the_first_down(pi):
         pi.qmp("set_link", name="first", up=True)
 
 
+def test_step_6_wifi_joins_a_network_beside_the_cables(pi):
+    """The kernel simulates two radios. The box takes the first, and the second is an access point."""
+    pi.power_on(BUTTON)
+    network = f'ssid="ops"\nmode=2\nfrequency=2412\nkey_mgmt=WPA-PSK\nproto=RSN\npsk="{WIFI_PASSWORD}"'
+    pi.upload("/tmp/access-point.conf", f"network={{\n{network}\n}}\n".encode())
+    pi.shell("modprobe mac80211_hwsim radios=2 && udevadm settle")
+    pi.shell("systemd-run wpa_supplicant -i wlan1 -c /tmp/access-point.conf")
+    patiently(lambda: pi.shell("cat /sys/class/net/wlan0/operstate") == "up", "the handshake")
+    assert pi.shell("cat /sys/class/net/eth[01]/operstate").split() == ["up", "up"]
+
+
+def test_step_6_a_laptop_on_a_direct_cable_finds_it_by_name(pi):
+    pi.power_off()
+    laptop = ["unshare", "--net", "--map-root-user", sys.executable, Path(__file__).with_name("laptop.py")]
+    address = pi.run(*laptop, "oob1.local", env=os.environ | {"PYTHONPATH": str(ROOT / "tests/e2e")})
+    assert address.startswith("169.254.")
+
+
 def test_step_6_the_recovery_file_restores_a_lost_admin(pi):
     pi.power_off()
     for lost in pi.dir.glob("owner.key*"):
@@ -236,16 +257,58 @@ def test_step_6_the_recovery_file_restores_a_lost_admin(pi):
     assert not pi.accepts("root", "shell", "true", key="lost")
 
 
-def test_step_6_a_restore_and_an_upgrade_keep_the_data(pi):
+def test_upkeep_upgrading_or_removing_the_package_keeps_the_data_and_the_relay(pi):
     pi.power_on(BUTTON)
-    pi.shell("for command in backup restore; do echo long enough | portcullis $command /tmp/box.age; done")
-    assert pi.json("audit list --event backup.restored") and pi.json("audit verify")["ok"]
-    if package := os.environ.get("PACKAGE"):
-        with open(package, "rb") as file:
-            pi.run(*pi.ssh_command("root", "shell", "cat >/tmp/new.deb"), stdin=file)
-        pi.shell("portcullis-upgrade /tmp/new.deb")
-        assert pi.shell("findmnt -no OPTIONS /").startswith("ro,")
-    assert [host["name"] for host in pi.json("hosts")] == ["sw1", "sw2"]
+    pi.upload("/tmp/new.deb", Path(os.environ["PACKAGE"]).read_bytes())
+    patiently(lambda: pi.level(RELAY), "the line to be claimed")
+    pi.record_edges()
+    pi.admin("power sw1 cycle")
+    assert pi.level(RELAY)
+    pi.edges.clear()
+
+    process = pi.shell("systemctl show -P MainPID portcullis")
+    pi.shell("portcullis-upgrade /tmp/new.deb")
+    assert pi.shell("systemctl show -P MainPID portcullis") not in ("0", process)
+    assert pi.shell("findmnt -no OPTIONS /").startswith("ro,")
+    pi.shell("mount -o remount,rw / && dpkg --remove portcullis && portcullis-upgrade /tmp/new.deb")
+    pi.power_on(BUTTON)
+    assert pi.level(RELAY) and pi.edges == []
+    assert [host["name"] for host in pi.json("hosts")] == ["sw1", "sw2"] and pi.json("audit verify")["ok"]
+
+
+def test_upkeep_a_backup_moves_the_box_to_a_new_card(pi):
+    pi.power_on(BUTTON)
+    command = pi.ssh_command("admin", "ssh", "backup --recordings -")
+    backup = subprocess.run(command, cwd=pi.dir, input=b"long enough\n", stdout=subprocess.PIPE, check=True)
+    known = pi.run("ssh-keygen", "-f", "known_hosts", "-F", "ssh")
+    old = {name: (pi.dir / name).read_text() for name in ("owner.key", "ca.pem")}
+
+    pi.flash()
+    admin = f'[admin]\nname = "spare"\nssh_key = "{pi.new_key("owner")}"\nshell = true\n'
+    pi.put_as_notepad("portcullis-setup.toml", admin)
+    pi.power_on(BUTTON)
+    assert pi.shell("cat /var/lib/portcullis/tls/ca.pem") != old["ca.pem"].strip()
+    pi.upload("/tmp/box.age", backup.stdout)
+    pi.shell("echo long enough | portcullis restore /tmp/box.age")
+
+    # What the old box's people hold still works: their key, its host key and its CA.
+    (pi.dir / "old.key").write_text(old["owner.key"])
+    (pi.dir / "old.key").chmod(0o600)
+    (pi.dir / "ca.pem").write_text(old["ca.pem"])
+    (pi.dir / "known_hosts").write_text(known)
+    patiently(lambda: pi.accepts("admin", "ssh", "status", key="old"), "the restored box")
+    assert pi.http("GET", "/healthz").status == 200
+    assert [host["name"] for host in pi.json("hosts", key="old")] == ["sw1", "sw2"]
+    assert "socket 2" in pi.admin("log sw2", key="old")
+    assert pi.json("audit list --event backup.restored", key="old")
+    assert pi.json("audit verify", key="old")["ok"]
+
+
+def test_upkeep_a_box_with_no_admin_shows_its_link_on_the_screen(pi):
+    pi.power_on(BUTTON)
+    pi.shell("portcullis user remove admin; systemctl restart portcullis")
+    link = re.search(r"https://\S+", pi.shell("portcullis setup-link"))[0]
+    patiently(lambda: link in pi.shell("cat /dev/vcs1"), "the link on the first virtual console")
 
 
 def test_step_7_it_boots_on_a_pi_3_with_no_set_up_file_and_serves_its_page():
