@@ -41,6 +41,12 @@ impl Source {
     }
 
     pub fn read(path: &Path) -> Result<Self, Problem> {
+        let if_missing = "Run `portcullis init`, or name a file with --config.";
+        Self::read_advising(path, if_missing, "Restore it, or remove it and run `portcullis init`.")
+    }
+
+    /// For a file other than the config, which needs other advice.
+    pub fn read_advising(path: &Path, if_missing: &str, if_empty: &str) -> Result<Self, Problem> {
         let problem = |message| Problem { file: path.to_owned(), line: None, message };
         let mut bytes = Vec::new();
         let read =
@@ -51,9 +57,7 @@ impl Source {
                 return Err(problem("the file is over the limit of 1 MiB. Is it the right file?".into()));
             }
             Err(e) if e.kind() == ErrorKind::NotFound => {
-                return Err(problem(
-                    "no such file. Run `portcullis init`, or name a file with --config.".into(),
-                ));
+                return Err(problem(format!("no such file. {if_missing}")));
             }
             Err(e) => {
                 return Err(problem(format!("cannot be read: {e}. Check its owner and mode, or use sudo.")));
@@ -63,9 +67,7 @@ impl Source {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if text.trim().is_empty() {
             // As a failed copy leaves it. Taken at its word, a reload would close every console.
-            return Err(problem(
-                "the file is empty. Restore it, or remove it and run `portcullis init`.".into(),
-            ));
+            return Err(problem(format!("the file is empty. {if_empty}")));
         }
         let source = Self::new(path, &text);
         if malformed {

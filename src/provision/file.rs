@@ -57,7 +57,8 @@ pub struct Admin {
 
 impl Setup {
     pub fn read(path: &Path) -> Result<Self, Problem> {
-        let mut source = Source::read(path)?;
+        let advice = "Save a copy of portcullis-setup.example.toml under this name.";
+        let mut source = Source::read_advising(path, advice, advice)?;
         if source.text().starts_with("{\\rtf") {
             return Err(source
                 .at(&[], "this is rich text. In TextEdit choose Format, Make Plain Text, and save again."));

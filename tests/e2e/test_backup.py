@@ -147,3 +147,25 @@ def test_a_program_cannot_be_brought_onto_the_box_over_the_network(box):
     refused = restore_over_ssh(User(listen_for_ssh(box).start(), "admin", "admin"), box.dir / "box.age")
     assert refused.returncode == 1 and b"`command` host lab" in refused.stderr
     assert box.json("hosts") == []
+
+
+def test_a_restore_neither_drops_an_undo_nor_brings_one_back(box):
+    config = "Current configuration : 9 bytes\n!\nhostname sw\nend"
+    replies = {
+        "show running-config": config,
+        "configure terminal revert timer 8": lambda device: setattr(device, "prompt", "sw1(config)#") or "",
+        "lldp run": "",
+        "end": lambda device: setattr(device, "prompt", "sw1#") or "",
+        "configure confirm": "",
+    }
+    switch = box.device("sw1", replies, profile="cisco-ios")
+    agent, file = box.start().agent(), box.dir / "box.age"
+    request = agent.apply_change(host="sw1", lines=["lldp run"], reason="test", wait_ms=0)
+    box.cli("approve", request["request_id"])
+    assert agent.finish(request)["change"]["state"] == "awaiting_confirmation"
+    box.cli("backup", file, input=PASSPHRASE)
+    assert "would lose its undo" in box.cli("restore", file, input=PASSPHRASE, status=1).stderr
+
+    assert agent.confirm_change(request_id=request["request_id"])["change"]["state"] == "confirmed"
+    box.cli("restore", file, input=PASSPHRASE)
+    assert box.json("change", "list") == [] and "configure revert now" not in switch.commands
