@@ -67,6 +67,7 @@ export interface Request {
   console_name: string | null;
   armed: boolean;
   console: Console | null;
+  console_now: Console | null;
 }
 
 export interface Result {

@@ -49,12 +49,6 @@ export const roleWord = vocabulary<Role>({
   admin: ["Admin", "管理者", "warn"],
 });
 
-export const riskChoices = (): [Risk, string][] => [
-  ["low", t("Low: proven reads", "低: 読み取り専用と確認できたもの")],
-  ["medium", t("Medium: not proven to be a read", "中: 読み取り専用と確認できないもの")],
-  ["high", t("High: disruptive", "高: 停止を伴うもの")],
-];
-
 /** `agent:claude` and `user:ops` without their kind. */
 export const actorName = (actor: string) => actor.replace(/^(agent|user):/, "");
 

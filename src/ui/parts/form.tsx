@@ -2,11 +2,11 @@
 import type { InputHTMLAttributes } from "preact";
 import { useId, useState } from "preact/hooks";
 import { messageOf } from "../lib/api";
+import type { Choices } from "../lib/choices";
 import { t } from "../lib/prefs";
 import { Button, Notice, type Children } from "./basics";
 
 export type Values = Record<string, string>;
-export type Choices = (readonly [value: string, label: string])[];
 
 export interface FormProps extends Children {
   submit: string;

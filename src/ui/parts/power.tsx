@@ -1,29 +1,9 @@
-// What a person does to a host without typing.
+// Switching a host's power.
 import { api } from "../lib/api";
 import { t } from "../lib/prefs";
 import type { Host, Result } from "../lib/types";
-import { statusWord } from "../lib/words";
 import { confirm, Menu, type MenuItem } from "./dialog";
-import { toast } from "./toast";
-
-/** Says how a person's own request stands. */
-export function tell(
-  result: Pick<Result, "status" | "next"> | null | undefined,
-  done = t("Saved.", "保存しました。"),
-) {
-  if (!result || result.status === "done") return toast(done);
-  if (result.status === "pending") {
-    return toast(
-      t(
-        "This needs the button. Hold it on the box to go on.",
-        "本体のボタンが必要です。長押しすると続行します。",
-      ),
-      "warn",
-    );
-  }
-  const { label, tone } = statusWord(result.status);
-  toast(result.status === "running" ? label : `${label}. ${result.next ?? ""}`, tone);
-}
+import { tell } from "./toast";
 
 export function PowerMenu({ host: { name, power, has_reset } }: { host: Host }) {
   if (!power && !has_reset) return null;

@@ -1,6 +1,8 @@
 import { signal } from "@preact/signals";
 import { messageOf } from "../lib/api";
-import type { Tone } from "../lib/words";
+import { t } from "../lib/prefs";
+import type { Result } from "../lib/types";
+import { statusWord, type Tone } from "../lib/words";
 
 const latest = signal<{ text: string; tone: Tone }>();
 let timer: number | undefined;
@@ -18,6 +20,25 @@ export async function attempt(work: () => unknown) {
   } catch (error) {
     toast(messageOf(error), "bad");
   }
+}
+
+/** Says how a person's own request stands. */
+export function tell(
+  result: Pick<Result, "status" | "next"> | null | undefined,
+  done = t("Saved.", "保存しました。"),
+) {
+  if (!result || result.status === "done") return toast(done);
+  if (result.status === "pending") {
+    return toast(
+      t(
+        "This needs the button. Hold it on the box to go on.",
+        "本体のボタンが必要です。長押しすると続行します。",
+      ),
+      "warn",
+    );
+  }
+  const { label, tone } = statusWord(result.status);
+  toast(result.status === "running" ? label : `${label}. ${result.next ?? ""}`, tone);
 }
 
 export function Toast() {

@@ -156,18 +156,22 @@ export function TimeLeft({ seconds }: { seconds: number }) {
 function ConsoleNow({ request }: { request: Request }) {
   const host = hostNamed(request.steps[0]?.host ?? request.host.split(",")[0] ?? "");
   if (!host) return <p class="none">{t("This has no console.", "対象のコンソールはありません。")}</p>;
-  const [then, now] = [request.console?.prompt, host.console.prompt];
+  // An agent's own terminal is another session than the host's, and the rack has no lines of it.
+  const name = request.console_name ?? host.name;
+  const own = name.includes("~");
+  const seen = own ? request.console_now : host.console;
+  const [then, now] = [request.console?.prompt, seen?.prompt];
   return (
     <>
       <header>
-        <a class="grow clip" href={link(`terminal/${host.name}`)}>
-          {t(`${host.name} now`, `現在の ${host.name}`)}
+        <a class="grow clip" href={link(`terminal/${name}`)}>
+          {t(`${name} now`, `現在の ${name}`)}
         </a>
-        {host.in_use_by && <Badge tone="info" icon="user" label={actorName(host.in_use_by)} />}
-        <Badge {...stateWord(host.console.state)} />
+        {!own && host.in_use_by && <Badge tone="info" icon="user" label={actorName(host.in_use_by)} />}
+        <Badge {...stateWord(seen?.state ?? "unknown")} />
       </header>
       <pre class="screen tail">
-        <span>{host.lines.join("\n")}</span>
+        <span>{own ? now : host.lines.join("\n")}</span>
       </pre>
       {then && then !== now && (
         <p class="clip">

@@ -1,21 +1,18 @@
 // What a person can do about a request.
 import { api, may } from "../../lib/api";
+import { riskChoices, spans } from "../../lib/choices";
 import { gate } from "../../lib/live";
 import { t } from "../../lib/prefs";
 import { link } from "../../lib/route";
-import { minutes } from "../../lib/time";
 import type { Request, Result } from "../../lib/types";
-import { riskChoices } from "../../lib/words";
 import { Button } from "../../parts/basics";
 import { DialogForm, Menu, show } from "../../parts/dialog";
 import { Exact } from "../../parts/exact";
-import { Columns, Field, type Choices, type Values } from "../../parts/form";
+import { Columns, Field, type Values } from "../../parts/form";
 import { Icon } from "../../parts/icon";
-import { tell } from "../../parts/power";
+import { tell } from "../../parts/toast";
 import { askForSecret } from "../settings/secrets";
 import { releaseConsoles } from "../terminal/line";
-
-export const spans = (): Choices => [15, 30, 60, 240, 480, 1440].map((count) => [`${count}`, minutes(count)]);
 
 /** Approves, or arms for the button. A console that this page holds would stand in the request's way. */
 async function letThrough(request: Request, arm: boolean, edit?: string) {

@@ -1,6 +1,7 @@
 // Searching what devices printed, and playing it back.
 import { useState } from "preact/hooks";
 import { api, useApi } from "../../lib/api";
+import { periods } from "../../lib/choices";
 import { narrow, t } from "../../lib/prefs";
 import { link, replace, route, withQuery } from "../../lib/route";
 import { dateTime } from "../../lib/time";
@@ -9,7 +10,6 @@ import { Menu } from "../../parts/dialog";
 import { Exact } from "../../parts/exact";
 import { Field, Form, type Values } from "../../parts/form";
 import { Player } from "./player";
-import { periods } from "./timeline";
 
 interface Found {
   matches: { time: string; text: string }[];

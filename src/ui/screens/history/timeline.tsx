@@ -2,6 +2,7 @@
 import { Fragment } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { api, session, useApi } from "../../lib/api";
+import { periods } from "../../lib/choices";
 import { hostNames, revision } from "../../lib/live";
 import { t } from "../../lib/prefs";
 import { go, link, replace, route, withQuery } from "../../lib/route";
@@ -135,14 +136,6 @@ const kinds = (): [string, string][] => [
   ["agent", t("Agents", "エージェント")],
   ["grant.", t("Grants", "一時許可")],
   ["config.", t("Config", "設定")],
-];
-
-export const periods = (): [string, string][] => [
-  ["", t("All time", "全期間")],
-  ["1h", t("Last hour", "直近 1 時間")],
-  ["24h", t("Last 24 hours", "直近 24 時間")],
-  ["7d", t("Last 7 days", "直近 7 日間")],
-  ["30d", t("Last 30 days", "直近 30 日間")],
 ];
 
 interface Verified {

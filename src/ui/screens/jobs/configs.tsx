@@ -6,7 +6,8 @@ import { replace, route, withQuery, type Query } from "../../lib/route";
 import { dateTime } from "../../lib/time";
 import { Button, Empty, Notice } from "../../parts/basics";
 import { Columns, Field } from "../../parts/form";
-import { Diff, Listing, start } from "./job";
+import { start } from "./job";
+import { Diff, Listing } from "./text";
 
 export function Configs() {
   const { host = hostNames.value[0], version, since } = Object.fromEntries(route.value.query);

@@ -4,7 +4,7 @@ import { revision } from "../../lib/live";
 import { t } from "../../lib/prefs";
 import { dateTime } from "../../lib/time";
 import { Empty, Notice, Section } from "../../parts/basics";
-import { Table } from "./inventory";
+import { Table } from "./text";
 
 type HostEvent = Record<"time" | "host" | "event" | "text", string>;
 

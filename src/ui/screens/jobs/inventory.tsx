@@ -4,8 +4,8 @@ import { revision } from "../../lib/live";
 import { t } from "../../lib/prefs";
 import { dateTime } from "../../lib/time";
 import { Button, Empty, Notice, Section } from "../../parts/basics";
-import { Exact } from "../../parts/exact";
 import { start } from "./job";
+import { Table } from "./text";
 
 type Facts = Record<"platform" | "model" | "serial" | "version" | "uptime", string | null> & {
   host: string;
@@ -15,33 +15,6 @@ type Facts = Record<"platform" | "model" | "serial" | "version" | "uptime", stri
   interfaces: { name: string; status: string | null; addresses: string[] }[];
 };
 type Link = Record<"from" | "from_port" | "to" | "to_port", string>;
-
-export function Table({ heads, rows }: { heads: string[]; rows: (string | null)[][] }) {
-  return (
-    <div class="job-table" tabindex={0}>
-      <table>
-        <thead>
-          <tr>
-            {heads.map((head) => (
-              <th key={head}>{head}</th>
-            ))}
-          </tr>
-        </thead>
-        <tbody>
-          {rows.map((row, index) => (
-            <tr key={index}>
-              {row.map((cell, column) => (
-                <td key={column}>
-                  <Exact text={cell ?? ""} />
-                </td>
-              ))}
-            </tr>
-          ))}
-        </tbody>
-      </table>
-    </div>
-  );
-}
 
 /** Devices stand on a ring that grows with their number. A neighbour that is not a host is dashed. */
 function Diagram({ hosts, links }: { hosts: string[]; links: Link[] }) {

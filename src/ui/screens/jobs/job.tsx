@@ -8,7 +8,7 @@ import type { Result } from "../../lib/types";
 import { statusWord } from "../../lib/words";
 import { Badge, Button, Notice } from "../../parts/basics";
 import { show } from "../../parts/dialog";
-import { Exact } from "../../parts/exact";
+import { Diff, Listing } from "./text";
 
 export interface Change {
   state: "no_undo" | "awaiting_confirmation" | "confirmed" | "undo_due" | "undone";
@@ -34,29 +34,6 @@ export async function start(title: string, order: object) {
 }
 
 export const keep = (id: string) => start(t("Keep the change", "変更を確定"), { job: "confirm", request_id: id });
-
-export function Diff({ text }: { text?: string }) {
-  const kinds: Record<string, string> = { "+": "added", "-": "removed", "@": "muted" };
-  return text ? (
-    <pre class="job-text" tabindex={0}>
-      {text
-        .trimEnd()
-        .split("\n")
-        .map((line, index) => (
-          <div key={index} class={kinds[line.charAt(0)]}>
-            <Exact text={line} />
-          </div>
-        ))}
-    </pre>
-  ) : null;
-}
-
-export const Listing = ({ text }: { text?: string }) =>
-  text ? (
-    <pre class="job-text" tabindex={0}>
-      <Exact text={text.replaceAll("\t", "    ")} />
-    </pre>
-  ) : null;
 
 function changeText({ state, config_matches }: Change) {
   return {

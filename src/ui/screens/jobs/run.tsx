@@ -9,7 +9,8 @@ import { Badge, Button, Notice, Row, Section } from "../../parts/basics";
 import { DialogForm, show } from "../../parts/dialog";
 import { Exact } from "../../parts/exact";
 import { Field, type Values } from "../../parts/form";
-import { Followed, Listing, Settle, start } from "./job";
+import { Followed, Settle, start } from "./job";
+import { Listing } from "./text";
 
 interface Past {
   request_id: string;

@@ -1,15 +1,13 @@
 // The USB-serial adapters that are plugged in, and making a host of one.
 import { api, useApi } from "../../lib/api";
+import { accessChoices, rateChoices } from "../../lib/choices";
 import { revision } from "../../lib/live";
 import { t } from "../../lib/prefs";
 import type { MayAwaitButton } from "../../lib/types";
 import { Badge, Button, Notice, Row, Section } from "../../parts/basics";
 import { DialogForm, show } from "../../parts/dialog";
 import { Check, Columns, Field, type Values } from "../../parts/form";
-import { tell } from "../../parts/power";
-import { toast } from "../../parts/toast";
-import { rateChoices } from "../terminal/pane";
-import { accessChoices } from "./host-form";
+import { tell, toast } from "../../parts/toast";
 
 interface Adapter {
   path: string;

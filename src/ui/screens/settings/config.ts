@@ -2,8 +2,7 @@
 import { api, may, session, useApi } from "../../lib/api";
 import { revision } from "../../lib/live";
 import type { MayAwaitButton } from "../../lib/types";
-import { tell } from "../../parts/power";
-import { toast } from "../../parts/toast";
+import { tell, toast } from "../../parts/toast";
 
 export type Keys = Record<string, unknown>;
 

@@ -1,11 +1,11 @@
 // One host's keys. An empty field is a key that is left to its default.
 import { useState } from "preact/hooks";
+import { accessChoices, RATES, type Choices } from "../../lib/choices";
 import { t } from "../../lib/prefs";
 import { listOf } from "../../lib/words";
 import type { Children } from "../../parts/basics";
 import { DialogForm } from "../../parts/dialog";
-import { Check, Columns, Field, type Choices, type Values } from "../../parts/form";
-import { RATES } from "../terminal/pane";
+import { Check, Columns, Field, type Values } from "../../parts/form";
 import { changes, edit, shown, type Config, type Keys } from "./config";
 
 const KINDS = ["serial", "ssh", "telnet", "rfc2217", "command"];
@@ -31,18 +31,18 @@ const SWITCHES = { legacy_algorithms: false, protected: false, mask_secrets: tru
 
 export const kindOf = (keys: Keys) => KINDS.find((kind) => kind in keys) ?? "serial";
 
-export const accessChoices = (): [string, string][] => [
-  ["gated", t("Read, and ask to act", "閲覧と依頼")],
-  ["watch", t("Only read", "閲覧のみ")],
-  ["none", t("Not see it", "非表示")],
-];
+/** One GPIO line, or several for a device with more than one supply. The box refuses what is no number. */
+function lines(text?: string) {
+  const all = listOf(text).map((line) => (/^\d+$/.test(line) ? Number(line) : line));
+  return all.length === 1 ? all[0] : all;
+}
 
 function keysOf(values: Values, before: Keys): Keys {
   const text = (key: string) => values[key]?.trim() || undefined;
   const relay = (name: string) =>
     text(`${name}.gpio`) && {
       ...(before[name] as Keys),
-      gpio: Number(text(`${name}.gpio`)),
+      gpio: lines(text(`${name}.gpio`)),
       active: text(`${name}.active`),
       ...(name === "power" && { wiring: text("power.wiring") }),
     };
@@ -74,7 +74,7 @@ export function HostForm({ config, name, keys }: { config: Config; name?: string
     const [outer = "", inner] = name.split(".");
     return { name, label, initial: shown(inner ? (keys[outer] as Keys | undefined)?.[inner] : keys[outer]) };
   };
-  const usual = (...choices: (string | [string, string])[]): Choices => [
+  const usual = (...choices: (string | Choices[number])[]): Choices => [
     ["", t("Default", "既定")],
     ...choices.map((choice) => (typeof choice === "string" ? ([choice, choice] as const) : choice)),
   ];
@@ -84,6 +84,7 @@ export function HostForm({ config, name, keys }: { config: Config; name?: string
     name
       ? edit(config, { edit: "change_host", name, keys: changes(keys, keysOf(values, keys)) })
       : edit(config, { edit: "add_host", name: values.name, keys: changes({}, keysOf(values, {})) });
+  const profile = shown(keys.profile).trim().toLowerCase();
   const isLine = kind === "serial" || kind === "rfc2217";
   return (
     <DialogForm submit={name ? t("Save", "保存") : t("Add host", "ホストを追加")} onSubmit={submit}>
@@ -132,8 +133,9 @@ export function HostForm({ config, name, keys }: { config: Config; name?: string
       <Columns>
         <Field
           {...key("profile", t("Platform", "プラットフォーム"))}
+          initial={profile}
           choices={[
-            [keys.profile === "auto" ? "auto" : "", t("Detect it", "自動判別")],
+            [profile === "auto" ? "auto" : "", t("Detect it", "自動判別")],
             ...config.profiles.map((name) => [name, name] as const),
           ]}
         />
@@ -228,7 +230,7 @@ export function HostForm({ config, name, keys }: { config: Config; name?: string
           )}
         </p>
         <Columns>
-          <Field {...key("power.gpio", t("Power: GPIO line", "電源: GPIO 番号"))} type="number" min={0} />
+          <Field {...key("power.gpio", t("Power: GPIO lines", "電源: GPIO 番号"))} />
           <Field {...key("power.active", t("Coil is on at", "コイル動作レベル"))} choices={levels} />
           <Field
             {...key("power.wiring", t("Load is on the contact", "負荷の接点"))}

@@ -1,15 +1,15 @@
 // Standing rules, and grants that end by themselves.
 import { api, may, useApi } from "../../lib/api";
+import { riskChoices, spans, type Choices } from "../../lib/choices";
 import { gate } from "../../lib/live";
 import { t } from "../../lib/prefs";
 import type { Result, Risk } from "../../lib/types";
-import { listOf, riskChoices, riskWord, type Tone } from "../../lib/words";
+import { listOf, riskWord, type Tone } from "../../lib/words";
 import { Badge, Button, Notice, Row, Section } from "../../parts/basics";
 import { confirm, DialogForm, show } from "../../parts/dialog";
-import { Columns, Field, type Choices, type Values } from "../../parts/form";
-import { tell } from "../../parts/power";
+import { Columns, Field, type Values } from "../../parts/form";
+import { tell } from "../../parts/toast";
 import { TimeLeft } from "../approvals/card";
-import { spans } from "../approvals/decisions";
 import { HostsField, hostsInWords, type Agent } from "./agents";
 import { changes, edit, shown, useConfig, type Config, type Keys } from "./config";
 

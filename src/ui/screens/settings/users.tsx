@@ -1,11 +1,12 @@
 import { api, useApi } from "../../lib/api";
+import type { Choices } from "../../lib/choices";
 import { revision } from "../../lib/live";
 import { t } from "../../lib/prefs";
 import type { Role } from "../../lib/types";
 import { listOf, roleWord } from "../../lib/words";
 import { Badge, Button, Notice, Row, Section } from "../../parts/basics";
 import { confirm, DialogForm, show } from "../../parts/dialog";
-import { Check, Columns, Field, type Choices, type Values } from "../../parts/form";
+import { Check, Columns, Field, type Values } from "../../parts/form";
 import { HostsField, hostsInWords } from "./agents";
 
 interface User {

@@ -30,6 +30,9 @@ const LONGEST_PASTE = 160_000;
 /** Cancels a sequence that the gap cut in two, and undoes the modes that the lost output may have undone. */
 const AFTER_GAP = "\x18\x1b[!p\r\n";
 
+/** A report of the mouse or the focus counts as typing, and would take the console back. */
+const NO_REPORTS = "\x1b[?1000;1002;1003;1004l";
+
 const open = new Set<Line>();
 
 export function releaseConsoles(hosts: string[]) {
@@ -91,9 +94,10 @@ export class Line {
   }
 
   order(type: "take" | "release" | "break" | "baud" | "stop", details?: object) {
+    // First, since gaining the focus can send a report of its own.
+    this.terminal.focus();
     this.socket.send({ type, ...details });
     if (type === "take" || type === "release") this.taking = type === "take";
-    this.terminal.focus();
   }
 
   /** Takes a free console. Taking one from somebody else needs the button that says so. */
@@ -172,6 +176,7 @@ export class Line {
       case "presence":
         if (!this.presence.peek()) this.begin(news.presence);
         this.presence.value = news.presence;
+        if (this.wasTyping && !this.typing) this.terminal.write(NO_REPORTS);
         this.wasTyping = this.typing;
         if (news.presence.you !== "watching") this.taking = false;
         return;

@@ -1,6 +1,7 @@
 // One console: who has it, its controls, and its screen.
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { api, may } from "../../lib/api";
+import { rateChoices } from "../../lib/choices";
 import { hostNamed, pending } from "../../lib/live";
 import { media, t } from "../../lib/prefs";
 import { go, link } from "../../lib/route";
@@ -8,27 +9,12 @@ import type { Result } from "../../lib/types";
 import { Badge, Button, copy } from "../../parts/basics";
 import { confirm, DialogForm, Menu, show } from "../../parts/dialog";
 import { Exact } from "../../parts/exact";
-import { Field, type Choices } from "../../parts/form";
-import { PowerMenu, tell } from "../../parts/power";
+import { Field } from "../../parts/form";
+import { PowerMenu } from "../../parts/power";
+import { tell } from "../../parts/toast";
 import { Find, Keys } from "./aids";
 import { Line } from "./line";
 
-export const RATES = [
-  "1200",
-  "2400",
-  "4800",
-  "9600",
-  "19200",
-  "38400",
-  "57600",
-  "115200",
-  "230400",
-  "921600",
-];
-export const rateChoices = (): Choices => [
-  ["", t("Find it for me", "自動で検出")],
-  ...RATES.map((rate) => [rate, rate] as const),
-];
 const touch = media("(pointer: coarse), (max-width: 760px)");
 
 interface Props {
@@ -164,7 +150,7 @@ function Controls({ line }: { line: Line }) {
           operator && [t("Paste…", "貼り付け…"), paste],
           operator && [t("Send BREAK…", "BREAK を送信…"), sendBreak],
           operator && !!host?.baud && [t(`Baud rate (${host.baud})…`, `ボーレート (${host.baud})…`), setBaud],
-          operator && [
+          operator && host && [
             t("Log in with the stored account", "保存済みアカウントでログイン"),
             () => act("login"),
           ],
