@@ -44,12 +44,13 @@ pub(crate) fn list(
     limit: u32,
 ) -> Result<Vec<Event>> {
     let mut query = db.prepare_cached(
-        "SELECT entry FROM audit WHERE seq > ?1 AND entry ->> 'host' IN (SELECT value FROM json_each(?2))
-           AND (?3 IS NULL OR entry ->> 'time' >= ?3)
+        "SELECT entry FROM audit INDEXED BY audit_in_brief WHERE seq > ?1
            AND (entry ->> 'actor' = 'box' AND substr(entry ->> 'event', 1, instr(entry ->> 'event', '.'))
                   IN ('console.', 'host.', 'adapter.', 'power.', 'change.', 'capture.')
-             OR entry ->> 'event' = 'request.sending'
+             OR instr(entry, '\"command\":\"power ') AND entry ->> 'event' = 'request.sending'
                   AND entry ->> '$.detail.command' IN ('power on', 'power off', 'power cycle', 'power reset'))
+           AND entry ->> 'host' IN (SELECT value FROM json_each(?2))
+           AND (?3 IS NULL OR entry ->> 'time' >= ?3)
          ORDER BY seq DESC LIMIT ?4",
     )?;
     let rows = query.query_map((after, json(&hosts), since_ms.map(timestamp), limit), |row| {

@@ -12,14 +12,17 @@ const KEPT_OUTPUT_BYTES: i64 = 256 << 20;
 const PIECE_BYTES: usize = 32 << 10;
 
 pub fn save(db: &Connection, request: &Request) -> Result<()> {
+    let stepped = if request.steps.is_empty() { Vec::new() } else { request.hosts() };
+    let hosts = format!(" {} ", stepped.join(" "));
     let seq: i64 = db
         .prepare_cached(
-            "INSERT INTO requests (id, agent, live, record) VALUES (?1, ?2, ?3, ?4)
+            "INSERT INTO requests (id, agent, live, record, hosts) VALUES (?1, ?2, ?3, ?4, ?5)
              ON CONFLICT (id) DO UPDATE SET live = ?3, record = ?4 RETURNING seq",
         )?
-        .query_row((&request.id, request.by.agent_id(), request.status.is_live(), json(request)), |row| {
-            row.get(0)
-        })?;
+        .query_row(
+            (&request.id, request.by.agent_id(), request.status.is_live(), json(request), hosts),
+            |row| row.get(0),
+        )?;
     if seq % 256 == 0 {
         db.execute("DELETE FROM requests WHERE seq <= ? AND NOT live", [seq - KEPT_REQUESTS])?;
     }
@@ -41,12 +44,11 @@ pub fn live(db: &Connection) -> Result<Vec<Request>> {
 
 /// Newest first. With `agent`, only that agent's. With `host`, only those with a step on it.
 pub fn recent(db: &Connection, agent: Option<i64>, host: Option<&str>, limit: u32) -> Result<Vec<Request>> {
-    let whose = if agent.is_some() { "agent = ?1" } else { "?1 IS NULL" };
-    db.prepare_cached(&format!(
-        "SELECT record FROM requests WHERE {whose} AND (?2 IS NULL OR EXISTS
-           (SELECT 1 FROM json_each(record, '$.steps') WHERE value ->> 'host' = ?2))
-         ORDER BY seq DESC LIMIT ?3"
-    ))?
+    db.prepare_cached(
+        "SELECT record FROM requests INDEXED BY requests_in_brief
+         WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR instr(hosts, ' ' || ?2 || ' '))
+         ORDER BY seq DESC LIMIT ?3",
+    )?
     .query_map((agent, host, limit), |row| from_json(row, 0))?
     .collect()
 }

@@ -3,6 +3,18 @@ CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHO
 -- `entry` is the JSON that `hash` covers. It holds the hash of the entry before.
 CREATE TABLE audit (seq INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL) STRICT;
 CREATE INDEX audit_by_request ON audit (entry ->> 'request_id');
+-- All that filters look at, in a tenth of the table's room. It grows only at its end, so an entry costs one
+-- more page of writing. A query must spell these expressions just so.
+CREATE INDEX audit_in_brief ON audit (
+    seq,
+    entry ->> 'host',
+    entry ->> 'actor',
+    entry ->> 'event',
+    entry ->> 'time',
+    instr(entry, '"command":"power '),
+    iif(entry ->> 'time_synced', NULL, entry ->> 'boot'),
+    entry ->> 'uptime_ms'
+);
 
 -- When each boot really began, once the clock has been synchronised in it.
 CREATE TABLE boots (boot TEXT PRIMARY KEY, began_ms INTEGER NOT NULL) STRICT, WITHOUT ROWID;
@@ -33,14 +45,16 @@ CREATE TABLE secrets (
     PRIMARY KEY (host, kind, user)
 ) STRICT;
 
+-- `hosts` names those of its steps, each between spaces.
 CREATE TABLE requests (
     seq INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
     agent INTEGER,
     live INTEGER NOT NULL,
+    hosts TEXT NOT NULL,
     record TEXT NOT NULL
 ) STRICT;
-CREATE INDEX requests_by_agent ON requests (agent);
+CREATE INDEX requests_in_brief ON requests (seq, agent, hosts);
 CREATE INDEX live_requests ON requests (live) WHERE live;
 
 -- `total` is the count of output bytes ever stored, this piece included, so pruning needs no sum.

@@ -2,12 +2,13 @@
 
 use std::io::Write;
 
+use regex::bytes::{Regex, RegexBuilder};
 use rusqlite::Connection;
 
 use super::{Record, archive, line, split_line};
 use crate::store::{Folder, from_json, read_only};
 use crate::text::{json, timestamp};
-use crate::{Code, Refusal, Result};
+use crate::{Code, Refusal, Result, limits};
 
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
@@ -28,47 +29,54 @@ pub struct Filter {
 /// The newest entries that match, oldest first. A time from before the clock was synchronised is shown
 /// corrected, once that is possible.
 pub fn list(folder: &Folder, filter: &Filter) -> Result<Vec<Record>> {
-    let db = read_only(folder)?;
-    let request = if filter.request_id.is_some() { "entry ->> 'request_id' = ?3" } else { "?3 IS NULL" };
-    let mut query = db.prepare(&format!(
-        "SELECT entry, iif(entry ->> 'time_synced', NULL,
-                  (SELECT began_ms FROM boots WHERE boot = entry ->> 'boot') + (entry ->> 'uptime_ms')) AS true_ms
-         FROM audit
-         WHERE (?1 IS NULL OR instr(entry, ?1) AND entry ->> 'host' = ?1)
-           AND (?2 IS NULL OR instr(entry, ?2) AND entry ->> 'actor' IN (?2, 'agent:' || ?2, 'user:' || ?2))
-           AND {request}
-           AND (?4 IS NULL OR instr(entry, ?4) AND instr(entry ->> 'event', ?4) = 1
-                OR ?4 IN ('power', 'power.') AND instr(entry, '\"command\":\"power '))
-           AND (?9 IS NULL OR instr(lower(entry), ?9))
-           AND (?5 IS NULL OR coalesce(true_ms >= ?5, entry ->> 'time' >= ?6))
-           AND seq < ?7
-         ORDER BY seq DESC LIMIT ?8"
-    ))?;
+    const TRUE_MS: &str =
+        "(SELECT began_ms FROM boots WHERE boot = iif(entry ->> 'time_synced', NULL, entry ->> 'boot'))
+        + (entry ->> 'uptime_ms')";
     let Filter { host, actor, request_id, event, text, since_ms, before_seq, limit } = filter;
-    // As JSON spells it, without the quotes around it.
-    let text =
-        text.as_ref().map(json).and_then(|text| Some(text.get(1..text.len() - 1)?.to_ascii_lowercase()));
-    let arguments = (
-        host,
-        actor,
-        request_id,
-        event,
-        since_ms,
-        since_ms.map(timestamp),
-        before_seq.unwrap_or(i64::MAX),
-        limit,
-        text,
-    );
-    let rows = query.query_map(arguments, |row| {
-        let record: Record = from_json(row, 0)?;
-        Ok(match row.get(1)? {
-            Some(true_ms) => Record { time: timestamp(true_ms), ..record },
-            None => record,
-        })
-    })?;
-    let mut records = rows.collect::<rusqlite::Result<Vec<_>>>()?;
+    let (db, text) = (read_only(folder)?, text.as_deref().map(as_stored).transpose()?);
+    let source = match (request_id, host, actor, event, since_ms) {
+        (Some(_), ..) => "INDEXED BY audit_by_request WHERE entry ->> 'request_id' = ?3 AND",
+        (None, None, None, None, None) => "WHERE",
+        _ => "INDEXED BY audit_in_brief WHERE",
+    };
+    let mut query = db.prepare(&format!(
+        "SELECT entry, seq FROM audit {source} seq < ?7
+           AND (?1 IS NULL OR entry ->> 'host' = ?1)
+           AND (?2 IS NULL OR entry ->> 'actor' = ?2 OR entry ->> 'actor' = 'agent:' || ?2
+                OR entry ->> 'actor' = 'user:' || ?2)
+           AND (?4 IS NULL OR instr(entry ->> 'event', ?4) = 1
+                OR instr(entry, '\"command\":\"power ') AND ?4 IN ('power', 'power.'))
+           AND (?5 IS NULL OR coalesce({TRUE_MS} >= ?5, entry ->> 'time' >= ?6))
+         ORDER BY seq DESC"
+    ))?;
+    let mut true_time = db.prepare(&format!("SELECT {TRUE_MS} FROM audit WHERE seq = ?"))?;
+    let before_seq = before_seq.unwrap_or(i64::MAX);
+    let mut rows =
+        query.query((host, actor, request_id, event, since_ms, since_ms.map(timestamp), before_seq))?;
+    let mut records = Vec::new();
+    while records.len() < *limit as usize
+        && let Some(row) = rows.next()?
+    {
+        let stored = row.get_ref(0)?.as_bytes().map_err(rusqlite::Error::from)?;
+        if text.as_ref().is_none_or(|text| text.is_match(stored)) {
+            let record: Record = from_json(row, 0)?;
+            records.push(match true_time.query_row([row.get::<_, i64>(1)?], |row| row.get(0))? {
+                Some(true_ms) => Record { time: timestamp(true_ms), ..record },
+                None => record,
+            });
+        }
+    }
     records.reverse();
     Ok(records)
+}
+
+/// Finds `text` as JSON spells it, in any case of ASCII letters.
+fn as_stored(text: &str) -> Result<Regex> {
+    limits::at_most("`text`", text.len(), limits::COMMAND_BYTES, "bytes")?;
+    let quoted = json(&text);
+    let bytes = quoted.bytes().take(quoted.len() - 1).skip(1);
+    let pattern: String = bytes.map(|byte| format!(r"\x{byte:02x}")).collect();
+    RegexBuilder::new(&pattern).unicode(false).case_insensitive(true).build().map_err(Refusal::storage)
 }
 
 /// Writes the whole chain as JSON Lines, archives included, exactly as stored. The last line is its head.
@@ -100,8 +108,8 @@ pub(super) fn walk(
     let mut query = db.prepare("SELECT entry, hash FROM audit ORDER BY seq")?;
     let mut rows = query.query([])?;
     while let Some(row) = rows.next()? {
-        let (text, hash) = <(String, String)>::try_from(row)?;
-        visit(&text, &hash)?;
+        let column = |n: usize| row.get_ref(n).and_then(|value| Ok(value.as_str()?));
+        visit(column(0)?, column(1)?)?;
     }
     Ok(())
 }

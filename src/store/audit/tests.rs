@@ -64,6 +64,36 @@ fn archiving_changes_neither_the_export_nor_the_verdict() {
 }
 
 #[test]
+fn each_filter_picks_its_entries_and_the_limit_keeps_the_newest() {
+    let (_dir, folder, mut store) = chain(0);
+    for entry in [
+        Entry::new("request.sending", "agent:ann").on("sw1").with("command", "power off"),
+        Entry::new("request.done", "user:ann").on("sw10").with("output", "Café \"A.b\""),
+        Entry { request_id: Some("r-1".into()), ..Entry::by_box("power.on").on("sw1") },
+    ] {
+        store.certify(&entry).unwrap();
+    }
+    let (any, some) = (|| Filter { limit: 9, ..Filter::default() }, |text: &str| Some(text.to_owned()));
+    for (filter, wanted) in [
+        (Filter { host: some("sw1"), ..any() }, &[1, 3][..]),
+        (Filter { host: some("sw1"), limit: 1, ..any() }, &[3]),
+        (Filter { host: some("sw1"), before_seq: Some(3), ..any() }, &[1]),
+        (Filter { actor: some("ann"), ..any() }, &[1, 2]),
+        (Filter { actor: some("user:ann"), ..any() }, &[2]),
+        (Filter { event: some("request."), ..any() }, &[1, 2]),
+        (Filter { event: some("power"), ..any() }, &[1, 3]),
+        (Filter { request_id: some("r-1"), host: some("sw1"), ..any() }, &[3]),
+        (Filter { text: some("cAFé \"a.B"), limit: 1, ..any() }, &[2]),
+        (Filter { text: some("caf.."), ..any() }, &[]),
+        (Filter { since_ms: Some(0), ..any() }, &[1, 2, 3]),
+        (Filter { since_ms: Some(clock::now_ms() + 86_400_000), ..any() }, &[]),
+    ] {
+        let found: Vec<_> = list(&folder, &filter).unwrap().iter().map(|record| record.seq).collect();
+        assert_eq!(found, wanted, "{filter:?}");
+    }
+}
+
+#[test]
 fn repeats_become_one_counted_entry() {
     let (_dir, folder, mut store) = chain(0);
     let now = Instant::now();

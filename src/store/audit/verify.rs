@@ -1,5 +1,7 @@
 //! Checks the chain from its first entry to its head.
 
+use std::thread;
+
 use serde::{Deserialize, Serialize};
 
 use super::Head;
@@ -22,17 +24,25 @@ pub struct Verified {
 /// `known` is a head noted earlier, which the chain must pass through.
 pub fn verify(folder: &Folder, known: Option<&Head>) -> Verified {
     let mut last = Head::default();
-    let damage = check(folder, known, &mut last).err().map(|refusal| refusal.problem);
+    let checked = thread::scope(|scope| {
+        let beside = thread::Builder::new().spawn_scoped(scope, || check_database(folder));
+        check_chain(folder, known, &mut last)?;
+        beside.ok().and_then(|beside| beside.join().ok()).unwrap_or_else(|| check_database(folder))
+    });
+    let damage = checked.err().map(|refusal| refusal.problem);
     Verified { ok: damage.is_none(), entries: last.seq, head: last.to_string(), damage }
 }
 
-fn check(folder: &Folder, known: Option<&Head>, last: &mut Head) -> Result<()> {
+fn damage(problem: String) -> Result<()> {
+    Code::Conflict.refuse(problem, "")
+}
+
+fn check_chain(folder: &Folder, known: Option<&Head>, last: &mut Head) -> Result<()> {
     #[derive(Deserialize)]
     struct Link<'a> {
         seq: i64,
         prev: &'a str,
     }
-    let damage = |problem: String| Code::Conflict.refuse(problem, "");
     let mut db = read_only(folder)?;
     let db = db.transaction()?;
     walk(&db, folder, &mut |text, hash| {
@@ -58,8 +68,12 @@ fn check(folder: &Folder, known: Option<&Head>, last: &mut Head) -> Result<()> {
     if *last != stored || last.seq < expected {
         return damage(format!("The chain ends at entry {}, and its head was entry {expected}.", last.seq));
     }
-    // The chain can be whole while an index hides entries from a search.
-    match db.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? {
+    Ok(())
+}
+
+/// The chain can be whole while an index hides entries from a search.
+fn check_database(folder: &Folder) -> Result<()> {
+    match read_only(folder)?.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? {
         report if report == "ok" => Ok(()),
         report => damage(format!("The database is damaged: {}.", report.replace('\n', " "))),
     }
