@@ -1,5 +1,7 @@
 //! The rack as a Markdown document, with a Mermaid diagram of its links.
 
+use std::collections::HashMap;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -18,19 +20,25 @@ pub struct Link {
 
 /// Each cable once, though both of its ends may report it.
 pub fn links(hosts: &[Facts]) -> Vec<Link> {
-    let mut links: Vec<Link> = Vec::new();
+    fn name(facts: &Facts) -> &str {
+        facts.hostname.as_ref().unwrap_or(&facts.host)
+    }
+    // Names of the same device agree up to their first dot.
+    let label = |name: &str| name.to_lowercase().split('.').next().map(String::from);
+    let mut by_label = HashMap::<_, Vec<&Facts>>::new();
+    hosts.iter().for_each(|facts| by_label.entry(label(name(facts))).or_default().push(facts));
+    let (mut links, mut far_ports) = (Vec::new(), HashMap::<_, Vec<String>>::new());
     for (facts, neighbor) in hosts.iter().flat_map(|facts| facts.neighbors.iter().map(move |it| (facts, it)))
     {
-        let is_it =
-            |other: &&Facts| same_device(other.hostname.as_ref().unwrap_or(&other.host), &neighbor.name);
-        let to = hosts.iter().find(is_it).map_or(&neighbor.name, |other| &other.host).clone();
-        let is_reverse = |old: &Link| {
-            old.from == to && old.to == facts.host && same_port(&old.to_port, &neighbor.interface)
-        };
-        if !links.iter().any(is_reverse) {
+        let mut alike = by_label.get(&label(&neighbor.name)).into_iter().flatten();
+        let host = alike.find(|other| same_device(name(other), &neighbor.name));
+        let (from, to) = (&facts.host, host.map_or(&neighbor.name, |other| &other.host));
+        if !far_ports.get(&(to, from)).into_iter().flatten().any(|port| same_port(port, &neighbor.interface))
+        {
             let (from_port, to_port) =
                 (neighbor.interface.clone(), neighbor.port.clone().unwrap_or_default());
-            links.push(Link { from: facts.host.clone(), from_port, to, to_port });
+            far_ports.entry((from, to)).or_default().push(to_port.clone());
+            links.push(Link { from: from.clone(), from_port, to: to.clone(), to_port });
         }
     }
     links
