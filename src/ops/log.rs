@@ -3,17 +3,16 @@
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use regex::Regex;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use super::Core;
-use super::lines::{Lines, recorded_since};
+use super::lines::{Grep, Lines, recorded_since};
 use crate::host::{Console, split_console_name};
 use crate::identity::Person;
-use crate::store::recording::{self, Body, Frame, Note};
+use crate::store::recording::{self, Body, Frame, Joints, Note, Passage};
 use crate::text::check_name;
-use crate::{Code, Result, clock, limits};
+use crate::{Code, Result, clock};
 
 const BATCH_BYTES: usize = 64 << 10;
 
@@ -85,30 +84,30 @@ impl Core {
                 "Start the daemon, or leave out --follow.",
             );
         }
-        let grep = query.grep.as_deref().map(|grep| limits::pattern("--grep", grep)).transpose()?;
+        let grep = query.grep.as_deref().map(|grep| Grep::new("--grep", grep)).transpose()?;
         let (out, items) = mpsc::channel(4);
         let core = self.clone();
         tokio::task::spawn_blocking(move || {
             let end = console.as_ref().map(|console| console.end());
             core.rack().recorder.flush();
-            let (after, frames) = recorded_since(&dir, &name, query.since_ms);
+            let (after, passages) = recorded_since(&dir, &name, query.since_ms);
             let after = after.min(end.unwrap_or(u64::MAX));
-            let lines = Lines::new(encoding, None, after);
+            let notes = !query.raw && grep.is_none();
+            let lines = Lines::new(encoding, None, after).matching(grep);
             let mut printer = Printer {
                 out,
                 batch: Vec::new(),
                 size: 0,
                 lines,
                 raw: query.raw,
-                grep,
+                notes,
                 after,
                 at: after,
                 at_ms: 0,
             };
             // A device that never stops printing must not keep this from ending.
-            frames
-                .take_while(|frame| end.is_none_or(|end| frame.offset <= end))
-                .try_for_each(|frame| printer.take(frame))?;
+            let passages = passages.take_while(|passage| end.is_none_or(|end| passage.frame.offset <= end));
+            recording::read_ahead(passages, |passage| printer.take(passage))?;
             match console.filter(|_| query.follow) {
                 Some(console) => printer.follow(&console),
                 None => printer.finish(),
@@ -125,7 +124,7 @@ struct Printer {
     size: usize,
     lines: Lines,
     raw: bool,
-    grep: Option<Regex>,
+    notes: bool,
     after: u64,
     /// The offset of the next byte to print.
     at: u64,
@@ -133,13 +132,14 @@ struct Printer {
 }
 
 impl Printer {
-    fn take(&mut self, Frame { at_ms, offset, body, .. }: Frame) -> Option<()> {
+    fn take(&mut self, Passage { frame, joints }: Passage) -> Option<()> {
+        let Frame { at_ms, offset, body, .. } = frame;
         match body {
-            Body::Output(bytes) => self.output(at_ms, offset, bytes),
+            Body::Output(bytes) => self.output(at_ms, &joints, offset, &bytes)?,
             _ if offset < self.after => {}
             Body::Damaged(text) => self.batch.push(LogItem::Loss { at_ms, text }),
             Body::Note(Note::Gap(count)) => self.lost(at_ms, count),
-            Body::Note(_) if self.raw || self.grep.is_some() => {}
+            Body::Note(_) if !self.notes => {}
             Body::Note(Note::Online) => self.batch.push(LogItem::Note { at_ms, text: "online".into() }),
             Body::Note(Note::Offline(why)) => {
                 self.batch.push(LogItem::Note { at_ms, text: format!("offline: {why}") })
@@ -147,21 +147,28 @@ impl Printer {
             Body::Note(Note::Mark(text)) => self.batch.push(LogItem::Note { at_ms, text }),
             Body::Note(Note::Resize { .. }) => {}
         }
-        if self.size < BATCH_BYTES { Some(()) } else { self.send() }
+        Some(())
     }
 
-    fn output(&mut self, at_ms: i64, offset: u64, mut bytes: Vec<u8>) {
-        let printed = std::mem::replace(&mut self.at, offset + bytes.len() as u64).max(self.after);
-        (self.size, self.at_ms) = (self.size + bytes.len(), at_ms);
-        if self.raw {
-            bytes.drain(..(printed.saturating_sub(offset) as usize).min(bytes.len()));
-            return self.batch.push(LogItem::Bytes(bytes));
-        }
-        self.lines.feed(offset, &bytes, |line, _| {
-            if self.grep.as_ref().is_none_or(|grep| grep.is_match(line)) {
-                self.batch.push(LogItem::Line { at_ms, text: line.into() });
+    fn output(&mut self, at_ms: i64, joints: &Joints, mut offset: u64, bytes: &[u8]) -> Option<()> {
+        let time = |end| joints.time_before(end).unwrap_or(at_ms);
+        for piece in bytes.chunks(BATCH_BYTES) {
+            if self.raw {
+                let printed = (self.at.max(self.after).saturating_sub(offset) as usize).min(piece.len());
+                self.batch.push(LogItem::Bytes(piece[printed..].into()));
+            } else {
+                self.lines.feed(offset, piece, |line, end| {
+                    self.batch.push(LogItem::Line { at_ms: time(end), text: line.into() });
+                });
             }
-        });
+            offset += piece.len() as u64;
+            self.size += piece.len();
+            if self.size >= BATCH_BYTES {
+                self.send()?;
+            }
+        }
+        (self.at, self.at_ms) = (offset, time(offset));
+        Some(())
     }
 
     fn lost(&mut self, at_ms: i64, count: u64) {
@@ -169,9 +176,7 @@ impl Printer {
     }
 
     fn finish(mut self) -> Option<()> {
-        let last =
-            self.lines.unfinished().filter(|line| self.grep.as_ref().is_none_or(|grep| grep.is_match(line)));
-        self.batch.extend(last.map(|text| LogItem::Line { at_ms: self.at_ms, text }));
+        self.batch.extend(self.lines.unfinished().map(|text| LogItem::Line { at_ms: self.at_ms, text }));
         self.send()
     }
 
@@ -183,7 +188,7 @@ impl Printer {
                 self.lost(clock::now_ms(), start - self.at);
             }
             let idle = bytes.is_empty();
-            self.output(clock::now_ms(), start, bytes);
+            self.output(clock::now_ms(), &Joints::default(), start, &bytes)?;
             self.send()?;
             if idle {
                 Handle::current().block_on(async {
@@ -198,6 +203,9 @@ impl Printer {
 
     fn send(&mut self) -> Option<()> {
         self.size = 0;
+        if self.batch.is_empty() {
+            return (!self.out.is_closed()).then_some(());
+        }
         self.out.blocking_send(std::mem::take(&mut self.batch)).ok()
     }
 }

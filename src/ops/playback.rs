@@ -119,7 +119,8 @@ impl Core {
                     PlayedKind::Note => "m",
                     PlayedKind::Resize => "r",
                 };
-                batch += &format!("{}\n", json!([elapsed_ms as f64 / 1000.0, code, text]));
+                batch += &serde_json::to_string(&(elapsed_ms as f64 / 1000.0, code, text)).ok()?;
+                batch.push('\n');
                 if batch.len() >= CAST_BATCH {
                     out.blocking_send(std::mem::take(&mut batch)).ok()?;
                 }
@@ -138,7 +139,11 @@ fn player(encoding: &'static Encoding) -> impl FnMut(Frame) -> Played {
             Body::Output(bytes) => {
                 let mut text = String::new();
                 decode(&mut decoder, &bytes, &mut text);
-                (PlayedKind::Output, String::from_utf8_lossy(&sieve.pass(text.as_bytes(), false)).into())
+                let passed = String::from_utf8(sieve.pass(text.as_bytes(), false));
+                (
+                    PlayedKind::Output,
+                    passed.unwrap_or_else(|cut| String::from_utf8_lossy(cut.as_bytes()).into()),
+                )
             }
             Body::Note(Note::Resize { columns, rows }) => (PlayedKind::Resize, format!("{columns}x{rows}")),
             Body::Note(Note::Online) => (PlayedKind::Note, "online".into()),

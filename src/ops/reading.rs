@@ -9,14 +9,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::asking::{host_or_terminal, patience};
-use super::lines::{CONTEXT, Lines, recorded_since};
+use super::lines::{CONTEXT, Grep, Lines, recorded_since};
 use super::{ConsoleInfo, Core, blocking};
 use crate::Result;
 use crate::host::Console;
 use crate::identity::{Agent, Caller};
 use crate::limits::{self, PAGE_BYTES};
 use crate::store::audit::Entry;
-use crate::store::recording::{self, Body, Start};
+use crate::store::recording::{self, Body, Passage, Start};
 use crate::text::{clip, moment, timestamp};
 
 /// How much is rendered between looks at the clock.
@@ -172,8 +172,8 @@ impl Core {
     pub async fn search_log(&self, agent: &Agent, call: SearchLog) -> Result<SearchResult> {
         self.count_call(agent)?;
         let deadline = Instant::now() + limits::DEFAULT_WAIT;
-        let (pattern, since_ms) =
-            (limits::pattern("pattern", &call.pattern)?, call.since.as_deref().map(moment).transpose()?);
+        let (grep, since_ms) =
+            (Grep::new("pattern", &call.pattern)?, call.since.as_deref().map(moment).transpose()?);
         let asked = Some(self.rack().mask(&call.pattern));
         let (host, console) =
             self.begin_reading(agent, "console.searched", Some(call.host), None, asked).await?;
@@ -182,24 +182,28 @@ impl Core {
         blocking(move || {
             let _turn = turn;
             core.rack().recorder.flush();
-            let (after, frames) = recorded_since(&core.folder().recordings(), console.name(), since_ms);
-            let mut lines = Lines::new(console.reader().encoding(), Some(masker.lines()), after);
+            let (after, passages) = recorded_since(&core.folder().recordings(), console.name(), since_ms);
+            let pattern = grep.exact.clone();
+            let mut lines =
+                Lines::new(console.reader().encoding(), Some(masker.lines()), after).matching(Some(grep));
             let (mut found, mut notice, mut at_ms) = (Found::default(), None, 0);
-            for frame in frames {
+            recording::read_ahead(passages, |Passage { frame, joints }| {
                 if Instant::now() > deadline {
                     notice = Some(format!(
                         "Time ran out at {}. Search again with that as `since`.",
                         timestamp(frame.at_ms)
                     ));
-                    break;
+                    return None;
                 }
                 if let Body::Output(mut bytes) = frame.body {
                     console.cover(frame.offset, &mut bytes);
-                    at_ms = frame.at_ms;
-                    lines.feed(frame.offset, &bytes, |line, end| found.consider(&pattern, line, at_ms, end));
+                    let time = |end| joints.time_before(end).unwrap_or(frame.at_ms);
+                    lines.feed(frame.offset, &bytes, |line, end| found.add(&pattern, line, time(end), end));
+                    at_ms = time(lines.at());
                 }
-            }
-            lines.unfinished().iter().for_each(|line| found.consider(&pattern, line, at_ms, lines.at()));
+                Some(())
+            });
+            lines.unfinished().iter().for_each(|line| found.add(&pattern, line, at_ms, lines.at()));
             let matches = found.latest.into_iter().map(|(at_ms, line, cursor)| Match {
                 time: timestamp(at_ms),
                 line,
@@ -274,15 +278,12 @@ struct Found {
 }
 
 impl Found {
-    fn consider(&mut self, pattern: &Regex, line: &str, at_ms: i64, end: u64) {
+    fn add(&mut self, pattern: &Regex, line: &str, at_ms: i64, end: u64) {
         // Each match also costs its time and its cursor.
         let cost = |line: &str| line.len() + 64;
-        let Some(hit) = pattern.find(line) else { return };
-        let from = if hit.end() > MATCH_BYTES {
-            line.floor_char_boundary(hit.start().saturating_sub(80))
-        } else {
-            0
-        };
+        let hit = (line.len() > MATCH_BYTES).then(|| pattern.find(line)).flatten();
+        let far = hit.filter(|hit| hit.end() > MATCH_BYTES);
+        let from = far.map_or(0, |hit| line.floor_char_boundary(hit.start().saturating_sub(80)));
         let shown = clip(line.split_at(from).1, MATCH_BYTES);
         self.total += 1;
         self.bytes += cost(shown);

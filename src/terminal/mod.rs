@@ -1,6 +1,7 @@
 //! Bytes to text, with no I/O.
 
 mod editor;
+pub(crate) mod plain;
 mod screen;
 mod sieve;
 #[cfg(test)]
@@ -10,6 +11,7 @@ use encoding_rs::{Decoder, Encoding};
 
 pub use editor::MAX_LINE;
 pub(crate) use editor::{Editor, Query};
+use plain::Run;
 pub(crate) use screen::Screen;
 pub(crate) use sieve::Sieve;
 
@@ -51,6 +53,21 @@ impl Transcript {
         self.feed_lines(bytes, |done, used| line(done.text.trim_end_matches(' '), used));
     }
 
+    /// As `feed`, but plain lines that follow one another come together.
+    pub(crate) fn feed_runs(&mut self, bytes: &[u8], mut take: impl FnMut(Run, usize)) {
+        let mut used = 0;
+        while let Some(rest @ [_, ..]) = bytes.get(used..) {
+            if let Some(lines) = self.plain(rest.get(..MAX_LINE).unwrap_or(rest)) {
+                used += lines.len();
+                take(Run::Plain(lines), used);
+            } else {
+                let piece = &rest[..memchr::memchr(b'\n', rest).map_or(rest.len(), |at| at + 1)];
+                self.feed(piece, |line, more| take(Run::Line(line), used + more));
+                used += piece.len();
+            }
+        }
+    }
+
     /// The line that the cursor is on.
     pub fn unfinished(&self) -> String {
         let mut text = self.editor.text();
@@ -75,6 +92,7 @@ impl Transcript {
             rest = after;
             used += piece.len();
             if let Some(text) = self.plain(piece) {
+                let text = text.trim_end_matches(['\r', '\n']);
                 line(Line { text, paged: false, painted: self.editor.paints > 0 }, used);
                 continue;
             }
@@ -86,18 +104,10 @@ impl Transcript {
         }
     }
 
-    /// The text of a whole line that needs no rendering.
-    fn plain<'a>(&self, piece: &'a [u8]) -> Option<&'a str> {
-        if !(self.at_line_start && self.editor.is_idle() && self.encoding().is_ascii_compatible()) {
-            return None;
-        }
-        let mut text = piece.strip_suffix(b"\n")?;
-        while let Some(shorter) = text.strip_suffix(b"\r") {
-            text = shorter;
-        }
-        // A fold has no early exit, so it is vectorised.
-        let printable = text.iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte));
-        printable.then(|| str::from_utf8(text).ok()).flatten()
+    /// The whole lines at the start of `bytes` that need no rendering, if there are any.
+    fn plain<'a>(&self, bytes: &'a [u8]) -> Option<&'a str> {
+        let at_rest = self.at_line_start && self.editor.is_idle() && self.encoding().is_ascii_compatible();
+        at_rest.then(|| plain::leading(bytes)).filter(|lines| !lines.is_empty())
     }
 
     fn render(&mut self, piece: &[u8]) {

@@ -4,13 +4,17 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::facts::Rule;
+use super::prefilter::Cue;
 use super::refilter::{self, Refilter};
-use super::{Cue, MASK, Masker};
+use super::{MASK, Masker};
 use crate::dialect::Platform;
 use crate::dialect::risk::HOLE;
+use crate::terminal::plain::{self, Run};
 
 /// The widths at which PEM and OpenSSH wrap a key.
 const KEY_WIDTHS: [usize; 2] = [64, 70];
+/// In the first line of a key or a certificate.
+pub(super) const BLOCK_HEADING: &str = "BEGIN ";
 
 #[derive(Clone)]
 pub struct LineMasker {
@@ -79,6 +83,60 @@ impl LineMasker {
         Some(replace(line, &secrets, MASK).into())
     }
 
+    /// As `line` for each line of `run`, but plain lines that hide nothing stay together. With each piece,
+    /// `take` gets the count of the run's bytes that follow it.
+    pub(crate) fn run(&mut self, run: Run, mut take: impl FnMut(Run, usize)) {
+        let text = match run {
+            Run::Line(line) => return self.line(line).iter().for_each(|line| take(Run::Line(line), 0)),
+            Run::Plain(text) => text,
+        };
+        let mut suspects = self.suspects(text.as_bytes()).into_iter().peekable();
+        let mut rest = text;
+        while !rest.is_empty() {
+            let done = text.len() - rest.len();
+            while suspects.next_if(|at| *at < done).is_some() {}
+            let clear = suspects.peek().map_or(rest.len(), |at| plain::line_start(rest, at - done));
+            let piece;
+            match self.unconcerned(&rest[..clear]) {
+                0 => {
+                    (piece, rest) = plain::split_first(rest);
+                    self.line(piece).iter().for_each(|line| take(Run::Line(line), rest.len()));
+                }
+                length => {
+                    (piece, rest) = rest.split_at(length);
+                    take(Run::Plain(piece), rest.len());
+                }
+            }
+        }
+    }
+
+    /// In order, a place in each line that may hold a cue, a block's heading or a full line of a key.
+    fn suspects(&self, text: &[u8]) -> Vec<usize> {
+        // Wherever such a line starts, it fills one of these pieces.
+        const PIECE: usize = KEY_WIDTHS[0] / 2;
+        let Some(mut places) = self.masker.prefilter().places(text) else {
+            return memchr::memchr_iter(b'\n', text).collect();
+        };
+        for (n, piece) in text.as_chunks::<PIECE>().0.iter().enumerate() {
+            if piece.iter().fold(true, |all, byte| all & is_base64(byte)) {
+                places.push(n * PIECE);
+            }
+        }
+        places.sort_unstable();
+        places
+    }
+
+    /// Of lines with no suspect in them, the length of the first ones, on which no earlier line bears.
+    fn unconcerned(&self, lines: &str) -> usize {
+        match &self.source {
+            _ if !self.open.is_empty() || self.public_block || self.stray_key => 0,
+            Source::Command(_) => 0,
+            Source::History(None) => lines.len(),
+            Source::History(Some(echo)) => memchr::memmem::find(lines.as_bytes(), echo.prompt.as_bytes())
+                .map_or(lines.len(), |at| plain::line_start(lines, at)),
+        }
+    }
+
     /// The exit code as an agent may see it, once every line has been given to `line`.
     ///
     /// `grep` reports whether it matched, so its success becomes failure if all its lines were left out.
@@ -142,12 +200,11 @@ impl LineMasker {
     fn stray_key(&mut self, line: &str) -> Option<Range<usize>> {
         let line = line.trim_ascii_end();
         let follows = std::mem::take(&mut self.stray_key);
-        let base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
-        let (label, body) = line.split_at(line.len() - line.bytes().rev().take_while(base64).count());
+        let (label, body) = line.split_at(line.len() - line.bytes().rev().take_while(is_base64).count());
         // `grep` may put a file name or a line number first.
         if body.is_empty() || !(label.ends_with([':', '-']) || label.trim_ascii().is_empty()) {
             self.public_block =
-                line.ends_with("-----") && line.contains("BEGIN ") && !line.contains("PRIVATE");
+                line.ends_with("-----") && line.contains(BLOCK_HEADING) && !line.contains("PRIVATE");
             return None;
         }
         let full = KEY_WIDTHS.contains(&body.len());
@@ -171,6 +228,10 @@ impl Source {
             }
         }
     }
+}
+
+fn is_base64(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() | (*byte == b'+') | (*byte == b'/') | (*byte == b'=')
 }
 
 fn apply(rule: &Rule, line: &str, found: &mut Vec<Range<usize>>) {

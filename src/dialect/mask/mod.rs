@@ -2,19 +2,19 @@
 
 mod facts;
 mod lines;
+mod prefilter;
 mod refilter;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
-
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::{Candidate, Mode, Platform, Profiles};
 pub(super) use facts::MaskFacts;
 use facts::Rule;
 pub use lines::LineMasker;
+use prefilter::Prefilter;
 
 /// What stands in a secret's place, whatever its length.
 pub const MASK: &str = "<masked>";
@@ -101,56 +101,5 @@ impl Masker {
 
     fn prefilter(&self) -> &Prefilter {
         self.prefilter.get_or_init(|| Prefilter::new(&self.rules.all, &self.known))
-    }
-}
-
-/// What a literal in a line calls for.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Cue {
-    Rule(usize),
-    Known(usize),
-    /// The line may be the echo of a filtered command.
-    Filter,
-}
-
-/// Finds every cue in one pass, so that no regular expression sees an ordinary line.
-struct Prefilter {
-    /// `None` if there are too many literals to build it. Every cue then counts as found.
-    automaton: Option<AhoCorasick>,
-    cues: Vec<Vec<Cue>>,
-}
-
-impl Prefilter {
-    fn new(rules: &[Arc<Rule>], known: &[String]) -> Self {
-        let of_rules = rules
-            .iter()
-            .enumerate()
-            .flat_map(|(n, rule)| rule.cues.iter().map(move |cue| (&**cue, Cue::Rule(n))));
-        // The start of a long value is cue enough, and keeps the automaton small.
-        let of_known =
-            known.iter().enumerate().map(|(n, value)| (value.get(..12).unwrap_or(value), Cue::Known(n)));
-        let mut literals = BTreeMap::<&str, Vec<Cue>>::new();
-        for (literal, cue) in of_rules.chain(of_known).chain(refilter::CUES.map(|cue| (cue, Cue::Filter))) {
-            literals.entry(literal).or_default().push(cue);
-        }
-        let automaton = AhoCorasick::builder()
-            .ascii_case_insensitive(true)
-            .kind(Some(AhoCorasickKind::DFA))
-            .build(literals.keys());
-        Self { automaton: automaton.ok(), cues: literals.into_values().collect() }
-    }
-
-    fn find(&self, line: &str, found: &mut Vec<Cue>) {
-        found.clear();
-        match &self.automaton {
-            Some(automaton) if !automaton.is_match(line) => return,
-            Some(automaton) => {
-                let hits = automaton.find_overlapping_iter(line);
-                found.extend(hits.filter_map(|hit| self.cues.get(hit.pattern().as_usize())).flatten());
-            }
-            None => found.extend(self.cues.iter().flatten()),
-        }
-        found.sort_unstable();
-        found.dedup();
     }
 }

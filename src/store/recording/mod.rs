@@ -10,6 +10,7 @@
 mod block;
 mod buffer;
 mod keeper;
+mod passage;
 mod reader;
 mod recorder;
 mod segment;
@@ -19,7 +20,8 @@ mod writer;
 
 use serde::{Deserialize, Serialize};
 
-pub use reader::{exists, read};
+pub use passage::{Joints, Passage, read_ahead};
+pub use reader::{exists, passages, read};
 pub use recorder::{Recorder, Track};
 
 /// Something that happened to a console, other than output.

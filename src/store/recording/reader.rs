@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use zstd::bulk::Decompressor;
 
 use super::block::{Block, Blocks, Entry, Flaw, Kind};
+use super::passage::{Joint, Joints, Passage};
 use super::segment::{self, Segment};
 use super::{Body, Frame, Note, Start};
 
@@ -22,6 +23,11 @@ pub fn exists(dir: &Path, name: &str) -> bool {
 /// It holds one segment in memory at a time. Output that the quota removes before it is reached shows as a
 /// [`Note::Gap`], and whatever cannot be read as [`Body::Damaged`].
 pub fn read(dir: &Path, name: &str, from: Start) -> impl Iterator<Item = Frame> + Send + use<> {
+    passages(dir, name, from).flat_map(Passage::into_frames)
+}
+
+/// As [`read`], in far fewer pieces.
+pub fn passages(dir: &Path, name: &str, from: Start) -> impl Iterator<Item = Passage> + Send + use<> {
     let mut reader = Reader { folder: segment::folder(dir, name), from: Some(from), ..Reader::default() };
     match list(&reader.folder) {
         Ok(segments) => reader.segments = segments,
@@ -61,7 +67,7 @@ struct Reader {
     path: PathBuf,
     blocks: Blocks,
     zstd: Decompressor<'static>,
-    frames: VecDeque<Frame>,
+    frames: VecDeque<Passage>,
     /// The offset that the next frame should have.
     offset: u64,
     /// The time of the last frame seen, and whether it was synchronised.
@@ -70,9 +76,9 @@ struct Reader {
 }
 
 impl Iterator for Reader {
-    type Item = Frame;
+    type Item = Passage;
 
-    fn next(&mut self) -> Option<Frame> {
+    fn next(&mut self) -> Option<Passage> {
         loop {
             // Damage has no time of its own. Before the first frame, it waits to take that frame's.
             if self.from.is_none()
@@ -146,7 +152,7 @@ impl Reader {
         let output = self.blocks.output(&block, &mut self.zstd)?;
         if let Some(first) = index.entries.first().filter(|_| self.from.is_some()) {
             self.stamp = (first.at_ms, first.synced);
-            self.frames.iter_mut().for_each(|frame| (frame.at_ms, frame.synced) = self.stamp);
+            self.frames.iter_mut().for_each(|Passage { frame, .. }| (frame.at_ms, frame.synced) = self.stamp);
         }
         match (index.offset.saturating_sub(self.offset), self.broken) {
             (0, _) | (_, Break::Reported) => {}
@@ -156,12 +162,13 @@ impl Reader {
         }
         (self.offset, self.broken) = (index.offset, Break::None);
         let mut output = &output[..];
-        for Entry { at_ms, synced, kind } in block.index.entries {
+        let mut entries = block.index.entries.into_iter();
+        while let Some(Entry { at_ms, synced, kind }) = entries.next() {
             let end = self.offset.saturating_add(kind.span());
-            let bytes = match kind {
-                Kind::Output(length) => output.split_off(..length as usize).ok_or(ErrorKind::InvalidData)?,
-                _ => &[],
-            };
+            let from_here = output;
+            if let Kind::Output(length) = kind {
+                output = output.get(length as usize..).ok_or(ErrorKind::InvalidData)?;
+            }
             let skipped = match self.from {
                 Some(Start::Time(at)) if at_ms < at => None,
                 Some(Start::Offset(offset)) if self.offset < offset => {
@@ -169,16 +176,30 @@ impl Reader {
                 }
                 _ => Some(0),
             };
-            if let Some(skipped) = skipped {
-                (self.from, self.stamp, self.offset) = (None, (at_ms, synced), self.offset + skipped);
-                self.emit(match kind {
-                    Kind::Output(_) => Body::Output(bytes[skipped as usize..].to_vec()),
-                    Kind::Note(Note::Gap(length)) => Body::Note(Note::Gap(length - skipped)),
-                    Kind::Note(note) => Body::Note(note),
-                    Kind::Damaged(text) => Body::Damaged(text),
-                });
-            }
-            self.offset = end;
+            let Some(skipped) = skipped else {
+                self.offset = end;
+                continue;
+            };
+            let (offset, mut joints) = (self.offset + skipped, Vec::new());
+            (self.from, self.stamp, self.offset) = (None, (at_ms, synced), end);
+            let body = match kind {
+                Kind::Output(_) => {
+                    while let [Entry { at_ms, synced, kind: Kind::Output(length) }, ..] = *entries.as_slice()
+                    {
+                        entries.next();
+                        output = output.get(length as usize..).ok_or(ErrorKind::InvalidData)?;
+                        joints.push(Joint { offset: self.offset, at_ms, synced });
+                        self.stamp = (at_ms, synced);
+                        self.offset = self.offset.saturating_add(length.into());
+                    }
+                    Body::Output(from_here[skipped as usize..from_here.len() - output.len()].to_vec())
+                }
+                Kind::Note(Note::Gap(length)) => Body::Note(Note::Gap(length - skipped)),
+                Kind::Note(note) => Body::Note(note),
+                Kind::Damaged(text) => Body::Damaged(text),
+            };
+            let frame = Frame { at_ms, synced, offset, body };
+            self.frames.push_back(Passage { frame, joints: Joints(joints) });
         }
         Ok(())
     }
@@ -195,6 +216,7 @@ impl Reader {
 
     fn emit(&mut self, body: Body) {
         let (at_ms, synced) = self.stamp;
-        self.frames.push_back(Frame { at_ms, synced, offset: self.offset, body });
+        let frame = Frame { at_ms, synced, offset: self.offset, body };
+        self.frames.push_back(Passage { frame, joints: Joints::default() });
     }
 }

@@ -11,7 +11,7 @@ const CHUNK: usize = 64 << 10;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Input {
-    Bytes(Vec<u8>),
+    Bytes(#[serde(with = "in_bulk")] Vec<u8>),
     End,
     /// The terminal's new size. From a caller with no terminal, it is ignored.
     Resize {
@@ -22,9 +22,22 @@ pub enum Input {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Output {
-    Stdout(Vec<u8>),
+    Stdout(#[serde(with = "in_bulk")] Vec<u8>),
     Stderr(Vec<u8>),
     Exit(u8),
+}
+
+/// By itself, serde takes a `Vec<u8>` one byte at a time.
+mod in_bulk {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(bytes)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        <&[u8]>::deserialize(from).map(Vec::from)
+    }
 }
 
 pub struct Io {

@@ -4,8 +4,7 @@ use std::io::Write;
 
 use anyhow::bail;
 use portcullis::ops::{LogItem, LogQuery};
-use portcullis::text::{json, timestamp};
-use serde_json::json;
+use portcullis::text::{json, timestamp, visible};
 
 use super::Session;
 use super::args::LogOptions;
@@ -20,7 +19,7 @@ impl Session<'_> {
         }
         let mut batches =
             self.core.log(self.person, &host, LogQuery { since_ms: since, raw, grep, follow })?;
-        // Many lines share a second, and the time zone is slow to apply.
+        // Many lines share a time, and the time zone is slow to apply.
         let mut stamp = (i64::MIN, String::new());
         while let Some(batch) = batches.recv().await {
             let mut printed = Vec::new();
@@ -39,16 +38,22 @@ impl Session<'_> {
                     LogItem::Line { at_ms, text } => (at_ms, "line", text),
                     LogItem::Note { at_ms, text } | LogItem::Loss { at_ms, text } => (at_ms, "note", text),
                 };
-                if self.out.json {
-                    writeln!(printed, "{}", json(&json!({ "time": timestamp(at_ms), key: text })))?;
-                    continue;
+                let moment = if self.out.json { at_ms } else { at_ms / 1000 };
+                if stamp.0 != moment {
+                    stamp = (moment, if self.out.json { timestamp(at_ms) } else { local_time_ms(at_ms) });
                 }
-                if stamp.0 != at_ms / 1000 {
-                    stamp = (at_ms / 1000, local_time_ms(at_ms));
+                match key {
+                    _ if self.out.json => {
+                        writeln!(printed, r#"{{"time":"{}","{key}":{}}}"#, stamp.1, json(&text))?;
+                    }
+                    // The mark sits where no device's text can be.
+                    "note" => {
+                        writeln!(printed, "{} * {}", stamp.1, format::lines(&text).trim_end_matches('\n'))?
+                    }
+                    _ => [&*stamp.1, "   ", &*visible(&text), "\n"]
+                        .iter()
+                        .for_each(|part| printed.extend(part.as_bytes())),
                 }
-                // The mark sits where no device's text can be.
-                let mark = if key == "note" { " * " } else { "   " };
-                writeln!(printed, "{}{mark}{}", stamp.1, format::lines(&text).trim_end_matches('\n'))?;
             }
             self.out.bytes(&printed).await?;
         }

@@ -43,7 +43,7 @@ pub fn routes(api: &mut Api) {
     api.add("GET /recordings/{host}/text", "The recording as text", |c: Call, Since { since }| async move {
         let query = LogQuery { since_ms: since_ms(since)?, ..LogQuery::default() };
         let items = c.core.log(&c.person, c.part("host"), query)?;
-        Ok(download(&c, items, |batch| Ok(batch.into_iter().map(as_text).collect::<String>().into())))
+        Ok(download(&c, items, |batch| Ok(batch.into_iter().fold(String::new(), add_text).into())))
     });
     api.add(
         "GET /recordings/{host}/asciicast",
@@ -104,7 +104,7 @@ struct Search {
 #[derive(Serialize, JsonSchema)]
 struct Found {
     /// Newest first.
-    matches: VecDeque<Match>,
+    matches: Vec<Match>,
     total: usize,
 }
 
@@ -147,28 +147,29 @@ async fn entries(c: Call, listing: Listing) -> Result<Vec<Record>> {
 async fn search(c: Call, Search { pattern, since, limit }: Search) -> Result<Found> {
     let query = LogQuery { since_ms: since_ms(since)?, grep: Some(pattern), ..LogQuery::default() };
     let mut items = c.core.log(&c.person, c.part("host"), query)?;
-    let mut found = Found { matches: VecDeque::new(), total: 0 };
+    let (mut latest, mut total) = (VecDeque::new(), 0);
     while let Some(batch) = items.recv().await {
         for item in batch {
-            if let LogItem::Line { at_ms, text } = item {
-                found.total += 1;
-                found
-                    .matches
-                    .push_front(Match { time: timestamp(at_ms), text: clip(&text, MATCH_BYTES).into() });
-                found.matches.truncate(rows(limit) as usize);
+            if let LogItem::Line { at_ms, mut text } = item {
+                text.truncate(clip(&text, MATCH_BYTES).len());
+                text.shrink_to(MATCH_BYTES);
+                latest.push_front((at_ms, text));
+                latest.truncate(rows(limit) as usize);
+                total += 1;
             }
         }
     }
-    Ok(found)
+    let matches = latest.into_iter().map(|(at_ms, text)| Match { time: timestamp(at_ms), text });
+    Ok(Found { matches: matches.collect(), total })
 }
 
-fn as_text(item: LogItem) -> String {
+fn add_text(all: String, item: LogItem) -> String {
     match item {
-        LogItem::Line { text, .. } => text + "\n",
+        LogItem::Line { text, .. } => all + &text + "\n",
         LogItem::Note { at_ms, text } | LogItem::Loss { at_ms, text } => {
-            format!("[{} {}]\n", timestamp(at_ms), portcullis::text::visible(&text))
+            all + &format!("[{} {}]\n", timestamp(at_ms), portcullis::text::visible(&text))
         }
-        LogItem::Bytes(_) => String::new(),
+        LogItem::Bytes(_) => all,
     }
 }
 
