@@ -12,7 +12,7 @@ use super::keys::Keys;
 use super::transport::ssh::{Credentials, Greeted, HostKey, Password, private_key};
 use super::transport::{self, Failure, Link, Phase, Size};
 use crate::config::{Endpoint, HostConfig, Ssh};
-use crate::dialect::reader::Refusal;
+use crate::dialect::reader::Refusals;
 use crate::identity::{SecretKind, Vault};
 
 /// The least time from a failure to the next try.
@@ -43,7 +43,7 @@ pub(crate) struct Dialer {
 /// What all of a host's consoles have tried.
 #[derive(Default)]
 pub(super) struct Tries {
-    pub refusals: Vec<Refusal>,
+    pub refusals: Refusals,
     failed: Option<(Instant, Party, Failure)>,
 }
 
@@ -91,7 +91,7 @@ impl Dialer {
         host: &HostConfig,
         ssh: &Ssh,
         wish: Wish,
-        refusals: &mut Vec<Refusal>,
+        refusals: &mut Refusals,
     ) -> Result<Arc<dyn Link>, Failure> {
         let users = match (&host.agent_user, wish.party) {
             (Some(bound), Party::Agent) => [Some(bound), None],
@@ -101,14 +101,14 @@ impl Dialer {
         for user in users.into_iter().flatten() {
             let mut credentials = self.credentials(host, ssh, user).await?;
             let revision = self.vault.revision();
-            let withheld = !wish.insists && !Refusal::allows(refusals, user, revision);
+            let withheld = !wish.insists && !refusals.allow(user, revision);
             let withheld = credentials.password.take_if(|_| withheld).is_some();
             let mut greeted = self.greet(host, ssh).await?;
             let mut counted = false;
             let note = |password| match password {
                 Password::Refused if std::mem::replace(&mut counted, true) => {}
-                Password::Refused => Refusal::count(refusals, user, revision),
-                Password::Taken => refusals.retain(|refusal| refusal.account != *user),
+                Password::Refused => refusals.count(user, revision),
+                Password::Taken => refusals.forgive(user),
             };
             match greeted.log_in(&credentials, note).await {
                 Ok(()) => return Ok(Arc::new(greeted.shell(wish.size).await?)),

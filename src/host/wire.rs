@@ -159,6 +159,11 @@ impl Wire for Held<'_> {
         self.output_masker = Some(masker);
     }
 
+    fn shown(&self, lines: impl IntoIterator<Item = String>) -> Vec<String> {
+        let mut masker = self.output_masker.clone().unwrap_or_else(|| self.new_output_masker());
+        lines.into_iter().filter_map(|line| Some(masker.line(&line)?.into_owned())).collect()
+    }
+
     fn log_line(&mut self, line: &str) {
         self.permit.ticket().add_log_line(&self.masker.text(line));
     }

@@ -141,6 +141,22 @@ def test_only_its_own_agent_may_interrupt_a_command_unasked(box):
     assert agent.finish(request)["status"] == "done"
 
 
+def test_expect_is_matched_against_masked_output_and_so_cannot_spell_a_secret(box):
+    switch = box.device(replies={"show running-config": silently})
+    box.rule(max_risk="low")
+    agent = box.start().agent()
+    terminal = agent.create_terminal(host="sw1")["terminal_id"]
+    agent.run("sw1", "show version")
+    request = agent.send_command(
+        terminal_id=terminal, command="show running-config", expect="community s3c", reason="test", wait_ms=0
+    )
+    switch.wait_for(b"show running-config\r")
+    switch.say("snmp-server community s3cret-word RO\n --More-- ")
+    switch.wait_for(b"show running-config\r ")
+    switch.say("\r          \rend\nsw1#")
+    assert agent.finish(request)["output"] == "snmp-server community <masked> RO\nend"
+
+
 def test_retries_never_run_twice(box):
     switch = box.device()
     agent = box.start().agent()

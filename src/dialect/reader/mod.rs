@@ -9,6 +9,7 @@ mod flow;
 mod lexicon;
 mod pace;
 mod prompts;
+mod refusals;
 mod report;
 mod signs;
 mod steps;
@@ -33,7 +34,8 @@ use lexicon::Lexicon;
 use pace::Pace;
 pub use pace::Timing;
 use prompts::Prompts;
-pub(crate) use steps::{Memory, Refusal};
+pub(crate) use refusals::Refusals;
+pub(crate) use steps::Memory;
 pub(crate) use view::{Sign, View};
 
 /// Output this long after a command's end is not that command's.

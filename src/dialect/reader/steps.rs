@@ -5,9 +5,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::flow::{Afterword, Phase, Said};
+use super::prompts::stem;
 use super::task::Task;
 use super::view::Place;
-use super::{Reader, Sign, Timing, View};
+use super::{Reader, Refusals, Sign, Timing, View};
 use crate::terminal::Line;
 
 /// What exchanges have found out about a console, for later ones.
@@ -23,40 +24,10 @@ pub(crate) struct Memory {
     pub no_exit_status: Option<String>,
     /// The user that the box itself logged in as, if nobody else has had the console since.
     pub own_login: Option<Option<String>>,
-    pub refusals: Vec<Refusal>,
+    pub refusals: Refusals,
     pub lost_output: bool,
     /// The session is new, so the device will speak first.
     pub just_started: bool,
-}
-
-/// A stored secret that the device has turned down.
-#[derive(Clone)]
-pub(crate) struct Refusal {
-    pub account: String,
-    pub revision: u64,
-    pub times: u32,
-    pub last: Instant,
-}
-
-impl Refusal {
-    /// Devices lock an account from the third failure.
-    const MOST: u32 = 2;
-    const RETRY_AFTER: std::time::Duration = std::time::Duration::from_secs(600);
-
-    /// Whether the secret of `account` may be sent without a person asking for it.
-    pub fn allows(refusals: &[Self], account: &str, revision: u64) -> bool {
-        let refusal =
-            refusals.iter().find(|refusal| refusal.account == account && refusal.revision == revision);
-        refusal
-            .is_none_or(|refusal| refusal.times < Self::MOST && refusal.last.elapsed() >= Self::RETRY_AFTER)
-    }
-
-    pub fn count(refusals: &mut Vec<Self>, account: &str, revision: u64) {
-        refusals.retain(|refusal| refusal.revision == revision);
-        let before = refusals.extract_if(.., |refusal| refusal.account == account).last();
-        let times = 1 + before.map_or(0, |refusal| refusal.times);
-        refusals.push(Self { account: account.to_owned(), revision, times, last: Instant::now() });
-    }
 }
 
 impl Reader {
@@ -124,6 +95,14 @@ impl Reader {
     /// Whether the console may be talking to a further device, which must get none of this one's secrets.
     pub(super) fn is_away(&self) -> bool {
         self.flow.away_from.is_some()
+    }
+
+    /// Whether a session on a further device was opened here, and this one's prompt has not come back.
+    pub(crate) fn shows_another_device(&self) -> bool {
+        self.flow.away_from.as_ref().is_some_and(|home| {
+            let view = self.view();
+            view.sign != Sign::Prompt || stem(&view.text) != home
+        })
     }
 
     /// Whether it asks for an existing password, and not for a new one or another secret.

@@ -32,6 +32,9 @@ pub trait Wire: Send {
     /// Hands over one line of the action's output. It cannot be taken back.
     fn output(&mut self, line: &str);
 
+    /// What the caller would be shown of `lines`, were they the next output. Nothing is handed over.
+    fn shown(&self, lines: impl IntoIterator<Item = String>) -> Vec<String>;
+
     /// Hands over one line that the device printed by itself.
     fn log_line(&mut self, line: &str);
 }
@@ -67,7 +70,7 @@ pub enum Halt {
 #[derive(Clone)]
 pub struct Errand {
     pub accounts: Accounts,
-    /// Also end when output matches this.
+    /// Also end when output matches this, as the caller is shown it: a match on a secret would spell it out.
     pub expect: Option<Regex>,
     /// Give up after this much silence.
     pub idle_timeout: Duration,

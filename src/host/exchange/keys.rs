@@ -4,8 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::transport::{BREAK, Control};
 
-const MAX_TEXT: usize = 4096;
-
 /// One entry of `send_keys`. It is stored and shown by its name.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -108,7 +106,6 @@ impl Key {
             None if name.is_empty() || name.contains(char::is_control) => {
                 Err("A key is printable text, or a name such as \"Enter\", \"Tab\", \"Esc\" or \"Ctrl+C\" in an entry of its own.".into())
             }
-            None if name.len() > MAX_TEXT => Err(format!("One entry holds at most {MAX_TEXT} bytes of text.")),
             None => Ok(Self::Text(name.into())),
         }
     }

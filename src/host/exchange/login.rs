@@ -9,7 +9,7 @@ use super::session::{Session, Step};
 use super::wake::{GREETING_WAIT, blocked, in_the_way};
 use super::{Account, Wire};
 use crate::dialect::Mode;
-use crate::dialect::reader::{Refusal, Sign, View};
+use crate::dialect::reader::{Sign, View};
 
 /// A device tries each of its login servers in turn before it gives up on them.
 const LOGIN_WAIT: Duration = Duration::from_secs(90);
@@ -35,17 +35,12 @@ impl<W: Wire> Session<'_, W> {
     }
 
     fn may_try(&self, account: &str) -> bool {
-        self.for_person
-            || Refusal::allows(&self.reader().memory.refusals, account, self.errand.accounts.revision)
+        self.for_person || self.reader().memory.refusals.allow(account, self.errand.accounts.revision)
     }
 
     /// Counts an attempt as refused before it is made, so that one that is cut short counts too.
     fn count_attempt(&self, account: &str) {
-        Refusal::count(&mut self.reader().memory.refusals, account, self.errand.accounts.revision);
-    }
-
-    fn forgive(&self, account: &str) {
-        self.reader().memory.refusals.retain(|refusal| refusal.account != account);
+        self.reader().memory.refusals.count(account, self.errand.accounts.revision);
     }
 
     /// Logs in from the prompt in `view`, and gives what the device shows then.
@@ -80,7 +75,7 @@ impl<W: Wire> Session<'_, W> {
                 );
             }
             if !again {
-                self.forgive(name);
+                self.reader().memory.refusals.forgive(name);
                 self.reader().memory.own_login = Some(account.user.clone());
                 return Ok(view);
             }
@@ -193,7 +188,7 @@ impl<W: Wire> Session<'_, W> {
             view = self.authenticate(view, &account, Some(secret), ENABLE).await?;
         }
         if view.sign == Sign::Prompt && self.reader().mode() != Some(Mode::User) {
-            self.forgive(ENABLE);
+            self.reader().memory.refusals.forgive(ENABLE);
             return Ok(Some(view));
         }
         if !asked {

@@ -6,6 +6,7 @@ use super::entry::REACTION;
 use super::follow::Until;
 use super::keys::Stroke;
 use super::session::{Session, Sink, Step};
+use super::wake::blocked;
 use super::{End, Key, Wire};
 use crate::dialect::reader::{Sign, View};
 
@@ -21,6 +22,14 @@ impl<W: Wire> Session<'_, W> {
         }
         if !self.is_cleared() {
             return Err(End::Stale);
+        }
+        let at_pager = matches!(self.reader().view().sign, Sign::Pager | Sign::LastPage);
+        let backs_out = matches!(keys, [key] if key.interrupts() || at_pager && key.pages());
+        // The box cannot change account first, as it does for a command: keys are meant for what is on show.
+        if self.must_change_account() && !backs_out {
+            return blocked(
+                "Agents work only under their own account here, and the console is not logged in to it: run a command, which logs in, or back out with [\"Ctrl+C\"].",
+            );
         }
         self.sink = Sink::Output;
         let mut end = End::Done;

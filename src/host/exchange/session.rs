@@ -231,12 +231,17 @@ impl<'a, W: Wire> Session<'a, W> {
     }
 
     fn watch_for_expected(&mut self, now: Instant, view: &View, gap: Duration) {
-        let Some(expect) = self.errand.expect.as_ref().filter(|_| matches!(self.sink, Sink::Output)) else {
-            return;
-        };
-        if self.expected.is_none() && self.reader().unreleased().any(|line| expect.is_match(&line)) {
+        if matches!(self.sink, Sink::Output)
+            && self.meets_expectation(|| self.reader().unreleased().collect())
+        {
             self.expected = Some(now + gap * 2 + view.patience.min(HOLD));
         }
+    }
+
+    /// Whether the next `lines` of output are the first to match `Errand::expect`.
+    fn meets_expectation(&self, lines: impl FnOnce() -> Vec<String>) -> bool {
+        let expect = self.errand.expect.as_ref().filter(|_| self.expected.is_none());
+        expect.is_some_and(|expect| self.wire.shown(lines()).iter().any(|line| expect.is_match(line)))
     }
 
     /// The output ends at `view`.
@@ -264,10 +269,10 @@ impl<'a, W: Wire> Session<'a, W> {
             return;
         }
         if self.error.is_none() && self.visible_lines < LONGEST_COMPLAINT && self.reader().is_error(line) {
-            self.error = Some((self.visible_lines, line.trim().to_owned()));
+            self.error =
+                self.wire.shown([line.into()]).pop().map(|line| (self.visible_lines, line.trim().into()));
         }
-        if self.expected.is_none() && self.errand.expect.as_ref().is_some_and(|expect| expect.is_match(line))
-        {
+        if self.meets_expectation(|| vec![line.into()]) {
             let gap = self.reader().gap();
             self.expected = Some(Instant::now() + gap * 2);
         }

@@ -260,6 +260,10 @@ impl<D: Device> Wire for Bench<D> {
         self.output.push(line.into());
     }
 
+    fn shown(&self, lines: impl IntoIterator<Item = String>) -> Vec<String> {
+        lines.into_iter().collect()
+    }
+
     fn log_line(&mut self, line: &str) {
         self.logs.push(line.into());
     }

@@ -183,6 +183,17 @@ async fn an_agent_with_its_own_account_never_works_in_a_persons_session() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_agent_with_its_own_account_can_only_back_out_of_a_persons_session_with_keys() {
+    let mut bench = bench("Username: ").await;
+    (bench.errand.accounts.main, bench.errand.accounts.exclusive) = (account("agent", "agent-pw"), true);
+    bench.person_types("ops\rops-pw\r").await;
+    assert_eq!(bench.press(&["who", "Enter"]).await.blocked(), "");
+    assert_eq!(bench.press(&["Ctrl+C"]).await.sent, "\x03");
+    bench.run("who").await.done();
+    assert_eq!(bench.press(&["who", "Enter"]).await.done(), "agent");
+}
+
+#[tokio::test(start_paused = true)]
 async fn logging_out_is_done_and_the_next_command_logs_in() {
     let mut bench = bench("sw1#").await;
     bench.run("exit").await.done();
