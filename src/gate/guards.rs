@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::jobs::AWAY;
 use super::{Action, Clearance, Gate, Kind, Live, Phase, Request, Requester};
 use crate::clock::Deadline;
 use crate::dialect::risk::Risk;
+use crate::host::Host;
 use crate::host::exchange::Halt;
 use crate::identity::Caller;
 use crate::jobs::plan::{self, Plan};
@@ -62,7 +64,32 @@ impl Guard {
     }
 }
 
+/// Why an undo cannot start on `host`, which is `None` if it is no longer the one that was changed.
+fn hindrance(host: Option<&Host>) -> Option<String> {
+    let Some(Host { console, .. }) = host else {
+        return Some("The host has been removed or rewired.".into());
+    };
+    if let Some(person) = console.held_by() {
+        return Some(format!("{person} holds the console."));
+    }
+    let offline = console.offline().filter(|_| !console.opens_on_demand());
+    offline
+        .map(|why| format!("The host is offline: {why}."))
+        .or(console.leads_elsewhere().then(|| AWAY.into()))
+}
+
 impl Live {
+    /// A person's confirmation that has to type waits until the console is free. Were it refused, an undo
+    /// that is due would run the moment that they left.
+    pub(super) fn awaits_seat(&self) -> bool {
+        let confirms = self.request.job().is_some_and(|job| matches!(job.work, Work::Confirm { .. }));
+        confirms
+            && self.phase == Phase::Cleared
+            && !self.request.by.is_agent()
+            && self.request.steps.iter().any(|step| step.action.uses_console())
+            && self.consoles.first().is_some_and(|console| console.held_by().is_some())
+    }
+
     fn settles(&self, id: &str) -> bool {
         let work = self.request.job().map(|job| &job.work);
         let is_about = matches!(work, Some(Work::Confirm { change } | Work::Undo { change }) if change == id);
@@ -144,20 +171,7 @@ impl Gate {
             guard.report.state = ChangeState::UndoDue;
             let (id, plan) = (guard.change.clone(), plan::undo(guard));
             let host = self.rack.host(&name).filter(|host| host.wiring() == guard.wiring);
-            let why_not = match host.as_ref().map(|host| &host.console) {
-                None => Some("The host has been removed or rewired.".into()),
-                Some(console) => {
-                    console.held_by().map(|person| format!("{person} holds the console.")).or_else(|| {
-                        console
-                            .offline()
-                            .filter(|_| {
-                                host.as_ref().is_some_and(|host| host.config.endpoint.kind() == "serial")
-                            })
-                            .map(|why| format!("The host is offline: {why}."))
-                    })
-                }
-            };
-            if let Some(why) = why_not {
+            if let Some(why) = hindrance(host.as_deref()) {
                 let opening = host.is_some_and(|host| host.console.is_opening());
                 self.guards.entry(name).and_modify(|owed| owed.pause = FIRST_RETRY);
                 self.undo_stalled(now, &id, if opening { "" } else { &why });
@@ -173,7 +187,8 @@ impl Gate {
                 self.undo_stalled(now, &id, &refusal.problem);
             }
         }
-        self.guards.values().filter(|owed| is_free(self, owed)).map(|owed| owed.at).min()
+        let seat_check = self.queue.iter().any(|live| live.awaits_seat()).then_some(now + FIRST_RETRY);
+        self.guards.values().filter(|owed| is_free(self, owed)).map(|owed| owed.at).chain(seat_check).min()
     }
 
     /// Puts off an undo that is still owed. Each new reason raises the alarm again.

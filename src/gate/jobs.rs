@@ -24,6 +24,8 @@ use crate::store::{Outlasts, requests};
 use crate::text::new_id;
 use crate::{Code, Result, limits};
 
+pub(super) const AWAY: &str = "The console is in a session on another device.";
+
 /// The hosts that a job still holds, by name. Each can be halted by itself.
 pub(super) type Lanes = BTreeMap<String, watch::Sender<Option<Halt>>>;
 
@@ -148,6 +150,10 @@ impl Gate {
         };
         if let Some(why) = seated().or_else(|| self.obstacle(request, &step.action, &host, &console)) {
             return Err(Setback::new(Status::Blocked, why));
+        }
+        let needs_own_device = request.job().is_some_and(Job::needs_own_device) && *part != Part::Decline;
+        if needs_own_device && console.leads_elsewhere() {
+            return Err(Setback::new(Status::Blocked, format!("{AWAY} Leave that, then ask again.")));
         }
         let (by, clearance) = match request.job().map(|job| &job.work) {
             Some(Work::Change(_)) if part.undoes() => {

@@ -128,7 +128,9 @@ impl Gate {
             let step = match live.phase {
                 Phase::Between { step } => step,
                 Phase::Cleared if self.interrupted_by(live).is_some() => 0,
-                Phase::Cleared if live.resources().any(|resource| taken.contains(&resource)) => {
+                Phase::Cleared
+                    if live.awaits_seat() || live.resources().any(|resource| taken.contains(&resource)) =>
+                {
                     taken.extend(live.resources());
                     return None;
                 }

@@ -115,6 +115,11 @@ impl Console {
         self.demand.0.lock().calls.is_some()
     }
 
+    /// Whether what is typed would go on to a further device. A session that has ended leads nowhere.
+    pub(crate) fn leads_elsewhere(&self) -> bool {
+        self.link().is_ok() && self.reader().shows_another_device()
+    }
+
     /// Makes sure of a session that `party` may use. Dropping an agent's call stops its opening.
     pub(super) async fn connect(&self, party: Party, answers: bool) -> Result<Opening, String> {
         let Some(calls) = self.demand.0.lock().calls.clone() else { return Ok(Opening::Kept) };

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::configs::{self, capture, digest};
 use super::lane::{Done, Lane};
 use super::profile::found;
-use super::{ChangeReport, ChangeState, ChangeTerms, Part, Report, Setback, Task, inventory, plan, restore};
+use super::{ChangeReport, ChangeState, ChangeTerms, Part, Report, Setback, Task, inventory, plan, reversal};
 use crate::clock::Deadline;
 use crate::dialect::{Mode, Profile, State};
 use crate::gate::{Action, Guard, Status};
@@ -27,12 +27,9 @@ pub(super) async fn apply(lane: &Lane, terms: &ChangeTerms, report: &mut Report)
         Err(setback) if setback.status != Status::Failed || terms.method.is_some() => return Err(setback),
         _ => {}
     }
-    let before = match profile.jobs.config {
-        Some(_) => capture(lane, &profile).await?.1,
-        None => String::new(),
-    };
+    let before = configuration(lane, &profile).await?;
     let request = lane.ticket.request();
-    let mut guard = terms.method.as_ref().map(|_| Guard {
+    let guard = terms.method.as_ref().map(|_| Guard {
         change: lane.id.clone(),
         by: request.by.clone(),
         risk: request.assessment.risk,
@@ -56,8 +53,8 @@ pub(super) async fn apply(lane: &Lane, terms: &ChangeTerms, report: &mut Report)
     }
     let armed = Instant::now();
     if let Err(setback) = enter(lane, &profile, terms).await {
-        // With nothing changed there is nothing to undo, unless the device is left configuring.
-        if !matches!(lane.seen().mode, None | Some(Mode::Config)) && setback.status == Status::Stale {
+        // With nothing changed there is nothing to undo, unless the device may be left configuring.
+        if !matches!(lane.seen().mode, None | Some(Mode::Config)) && setback.status != Status::Unknown {
             let host = lane.name().to_owned();
             lane.at_gate(move |gate, _, _| Ok(gate.drop_guard(&host, "change.not_made", None)?)).await?;
         }
@@ -69,7 +66,7 @@ pub(super) async fn apply(lane: &Lane, terms: &ChangeTerms, report: &mut Report)
         Err(setback) => return Err(give_up(lane, guard, setback, report).await),
     };
     change.diff = shown_diff(lane, &profile, &before, &after);
-    let Some(mut guard) = guard.take() else { return Ok(()) };
+    let Some(mut guard) = guard else { return Ok(()) };
     let on_device = terms.timer_s.map_or(Duration::MAX, |timer| {
         Duration::from_secs(timer.into()).saturating_sub(armed.elapsed() + TIMER_MARGIN)
     });
@@ -141,6 +138,11 @@ async fn make(lane: &Lane, profile: &Profile, change: &mut ChangeReport) -> Done
             }
         };
     }
+    configuration(lane, profile).await
+}
+
+/// Empty on a platform whose configuration cannot be read, which then has no undo either.
+async fn configuration(lane: &Lane, profile: &Profile) -> Done<String> {
     match profile.jobs.config {
         Some(_) => Ok(capture(lane, profile).await?.1),
         None => Ok(String::new()),
@@ -157,12 +159,10 @@ async fn give_up(lane: &Lane, guard: Option<Guard>, setback: Setback, report: &m
             }
             Err(_) => "The box undoes the change as soon as it can: `change.state` tells when it has.".into(),
         },
-        None => if to_prompt(lane).await.is_err() {
-            ""
-        } else {
-            "This platform has no undo, so what was sent stands."
+        None => {
+            let _ = to_prompt(lane).await;
+            "This platform has no undo, so what was sent stands.".into()
         }
-        .to_owned(),
     };
     // These two promise that nothing was sent.
     let untrue = matches!(setback.status, Status::Blocked | Status::Stale);
@@ -263,15 +263,15 @@ fn bear<T>(sent: Done<T>) -> Done {
 
 async fn put_back(lane: &Lane, profile: &Profile, step: usize, guard: &Guard, first: String) -> Done<String> {
     let send = async |line: &String| lane.send(step, Some(Action::command(line.clone(), None)?)).await;
-    let wanted = restore::paths(profile, &guard.before);
+    let wanted = reversal::paths(profile, &guard.before);
     // What someone else has changed since is theirs.
     let [applied, found] = [guard.after.as_ref().unwrap_or(&first), &first]
-        .map(|text| restore::paths(profile, text).into_iter().collect::<HashSet<_>>());
+        .map(|text| reversal::paths(profile, text).into_iter().collect::<HashSet<_>>());
     let foreign = applied.symmetric_difference(&found).cloned().collect();
     let mut now = first.clone();
     // Removing one line can take others with it, which the second pass puts back.
     for _ in 0..2 {
-        let visits = restore::visits(profile, &restore::paths(profile, &now), &wanted, &foreign);
+        let visits = reversal::visits(profile, &reversal::paths(profile, &now), &wanted, &foreign);
         if visits.is_empty() {
             break;
         }
@@ -283,7 +283,11 @@ async fn put_back(lane: &Lane, profile: &Profile, step: usize, guard: &Guard, fi
                     }
                 }
                 let section = lane.seen().identity;
-                bear(send(line).await)?;
+                let sent = send(line).await;
+                // A question is declined like any other, and must not keep the later lines from their turn.
+                if !matches!(lane.seen().state, State::Question | State::Secret) {
+                    bear(sent)?;
+                }
                 // A line that opened a section would take the next one into it.
                 if lane.seen().identity != section {
                     to_prompt(lane).await?;

@@ -13,7 +13,7 @@ pub(crate) mod modem;
 pub(crate) mod plan;
 mod profile;
 mod report;
-mod restore;
+mod reversal;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -56,7 +56,9 @@ async fn run(keeper: Keeper, rack: Arc<Rack>, start: Start) -> (Report, Result<(
         (Work::Confirm { change }, [lane], Some(guard)) if guard.change == *change => {
             change::confirm(lane, guard, &mut report).await
         }
-        (Work::Undo { .. }, [lane], Some(guard)) => change::undo(lane, guard, &mut report).await,
+        (Work::Undo { change }, [lane], Some(guard)) if guard.change == *change => {
+            change::undo(lane, guard, &mut report).await
+        }
         (Work::CatchBoot, [lane], _) => boot::catch(lane).await,
         (Work::SendFile, [lane], _) => transfer::send(lane).await,
         (Work::Change(_), _, Some(guard)) => Err(Setback::new(Status::Blocked, guard.in_the_way())),

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::restore::{Visit, paths, visits};
+use super::reversal::{Visit, paths, visits};
 use super::*;
 use crate::config::{Config, WebhookFormat};
 use crate::dialect::mask::Masker;

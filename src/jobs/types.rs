@@ -88,6 +88,11 @@ impl Job {
         format!("{}{action}", self.parts.get(index).map_or("", |part| part.label()))
     }
 
+    /// It reads or changes the host's own configuration, and so must not reach a device behind it.
+    pub(crate) fn needs_own_device(&self) -> bool {
+        !matches!(self.work, Work::CatchBoot | Work::SendFile)
+    }
+
     /// It only reads, and each host fares by itself.
     pub(crate) fn is_survey(&self) -> bool {
         matches!(self.work, Work::Inventory | Work::Backup)

@@ -26,10 +26,11 @@ const LAST_CAPTURE: &str = "last_scheduled_capture_ms";
 type Task = AbortOnDropHandle<()>;
 
 impl Core {
-    /// Keeps the chores in step with the config, for as long as the process runs.
-    pub(super) fn start_chores(&self) {
+    /// Keeps the chores in step with the config, for as long as the process runs. Webhooks hear of the
+    /// events after audit entry `seq`.
+    pub(super) fn start_chores(&self, seq: i64) {
         let (core, mut pulse) = (self.clone(), self.pulse());
-        let mut told = Told { seq: pulse.borrow().seq, pending: HashSet::new() };
+        let mut told = Told { seq, pending: HashSet::new() };
         let mut config = self.config();
         let patterns = watch::Sender::new(Arc::new(Patterns::new(&config)));
         let mut watchers = HashMap::new();

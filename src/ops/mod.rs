@@ -153,19 +153,21 @@ impl Core {
     /// Opens the consoles, claims the GPIO lines, and takes up the requests that the last run left.
     pub async fn start(&self) -> Result<()> {
         let config = self.config();
-        self.call(move |gate, now| {
-            let entry = Entry::by_box("box.started").with("version", env!("CARGO_PKG_VERSION"));
-            let entry = entry.with("simulated_gpio", config.gpio.simulated.then_some(true));
-            let _ = gate.store.commit(Outlasts::PowerCut, Some(&entry), |_| Ok(()));
-            gate.reconfigure(config);
-            gate.restore(now)
-                .unwrap_or_else(|refusal| tracing::error!("earlier requests were not taken up: {refusal}"));
-            Ok(())
-        })
-        .await?;
+        let started = self
+            .call(move |gate, now| {
+                let entry = Entry::by_box("box.started").with("version", env!("CARGO_PKG_VERSION"));
+                let entry = entry.with("simulated_gpio", config.gpio.simulated.then_some(true));
+                let _ = gate.store.commit(Outlasts::PowerCut, Some(&entry), |_| Ok(()));
+                gate.reconfigure(config);
+                gate.restore(now).unwrap_or_else(|refusal| {
+                    tracing::error!("earlier requests were not taken up: {refusal}")
+                });
+                Ok(gate.store.head().seq)
+            })
+            .await?;
         self.set_up_panel().await;
         self.follow_adapters();
-        self.start_chores();
+        self.start_chores(started);
         let opened = self.rack().hosts().into_iter().map(|host| async move {
             let _ = host.console.changes().wait_for(|()| !host.console.is_opening()).await;
         });

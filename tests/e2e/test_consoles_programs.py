@@ -42,6 +42,22 @@ def isolated(box, script):
     return Program("unshare", "--mount", "--pid", "--net", "--kill-child", "sh", "-ec", script, cwd=box.dir)
 
 
+def vtysh(box):
+    """FRR's shell, with daemons of its own behind it."""
+    (box.dir / "group").write_text("root:x:0:\nfrr:x:1:root\nfrrvty:x:2:root\n")
+    return isolated(
+        box,
+        """mount --bind group /etc/group
+        for folder in /run /etc/frr /var/tmp; do mount -t tmpfs none $folder; done
+        mkdir /run/frr; touch /etc/frr/vtysh.conf /etc/frr/staticd.conf
+        printf 'interface lo\\n description old\\n ip address 192.0.2.1/32\\n' >/etc/frr/zebra.conf
+        for daemon in zebra staticd; do
+            /usr/lib/frr/$daemon --daemon --user root --group root --vty_port 0
+        done
+        VTYSH_HISTFILE=/dev/null exec vtysh""",
+    )
+
+
 def numbers(count):
     return "\n".join(map(str, range(1, count + 1)))
 
@@ -119,20 +135,12 @@ def test_the_box_logs_in_at_getty_with_a_secret_that_the_agent_never_sees(box):
 
 @needs_root
 def test_vtysh_is_followed_through_help_modes_and_a_rename(box):
-    (box.dir / "group").write_text("root:x:0:\nfrr:x:1:root\nfrrvty:x:2:root\n")
-    vtysh = isolated(
-        box,
-        """mount --bind group /etc/group
-        for folder in /run /etc/frr /var/tmp; do mount -t tmpfs none $folder; done
-        mkdir /run/frr; touch /etc/frr/vtysh.conf /etc/frr/zebra.conf
-        /usr/lib/frr/zebra --daemon --user root --group root --vty_port 0
-        VTYSH_HISTFILE=/dev/null exec vtysh""",
-    )
-    agent, run = start(box, vtysh)
+    line = vtysh(box)
+    agent, run = start(box, line)
     await_state(agent, "prompt")
     assert run("show version")["output"].startswith("FRRouting ")
     assert run("show nonsense")["device_error"] == "% Unknown command: show nonsense"
-    assert "running-config" in run("show ?")["output"] and b"?\r" not in vtysh.received
+    assert "running-config" in run("show ?")["output"] and b"?\r" not in line.received
     assert run("configure terminal")["console"]["mode"] == "config"
     assert run("hostname edge1")["console"]["prompt"] == "edge1(config)#"
     assert run("end")["console"] == {"state": "prompt", "prompt": "edge1#", "mode": "privileged"}

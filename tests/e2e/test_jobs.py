@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import Program, ToolError, eventually
-from test_consoles_programs import await_state, isolated, needs_root
+from test_consoles_programs import await_state, needs_root, vtysh
 
 QEMU = [
     *"qemu-system-aarch64 -M virt -cpu cortex-a57 -display none -nic none -monitor none".split(),
@@ -44,19 +44,7 @@ def running(box):
 
 @pytest.fixture
 def frr(box):
-    (box.dir / "group").write_text("root:x:0:\nfrr:x:1:root\nfrrvty:x:2:root\n")
-    vtysh = isolated(
-        box,
-        """mount --bind group /etc/group
-        for folder in /run /etc/frr /var/tmp; do mount -t tmpfs none $folder; done
-        mkdir /run/frr; touch /etc/frr/vtysh.conf /etc/frr/staticd.conf
-        printf 'interface lo\\n description old\\n ip address 192.0.2.1/32\\n' >/etc/frr/zebra.conf
-        for daemon in zebra staticd; do
-            /usr/lib/frr/$daemon --daemon --user root --group root --vty_port 0
-        done
-        VTYSH_HISTFILE=/dev/null exec vtysh""",
-    )
-    box.attach("dut", vtysh)
+    box.attach("dut", vtysh(box))
     agent = box.start().agent()
     await_state(agent, "prompt")
     return agent

@@ -13,7 +13,8 @@ import time
 import jsonschema
 import pytest
 
-from harness import eventually
+from harness import PATIENCE, eventually
+from harness.consoles import Terminal
 from test_consoles_recordings import FOLDER, RECORDINGS, Replay, load
 from test_jobs import approved, undone
 
@@ -64,7 +65,8 @@ def test_one_hosts_failure_spoils_no_other_and_a_denied_read_is_not_sent(box):
     )
 
 
-def test_a_freeze_stops_a_change_and_the_devices_own_rollback_undoes_it(box):
+def configurable(box, **effects):
+    """An IOS switch on which `lldp run` is a change. Each of `effects` is what a further command does."""
     state = {"config": CONFIG}
 
     def does(prompt=None, config=None, output=""):
@@ -74,15 +76,73 @@ def test_a_freeze_stops_a_change_and_the_devices_own_rollback_undoes_it(box):
 
         return reply
 
-    replies = {
-        "show running-config": lambda _: state["config"],
-        "configure terminal revert timer 8": does(prompt="sw1(config)#"),
-        "lldp run": does(config=CONFIG.replace("end", "lldp run\nend")),
-        "cdp run": does(output=None),
-        "end": does(prompt="sw1#"),
-        "configure revert now": does(config=CONFIG),
+    effects = {
+        "configure terminal": {"prompt": "sw1(config)#"},
+        "lldp run": {"config": CONFIG.replace("end", "lldp run\nend")},
+        "end": {"prompt": "sw1#"},
+        **effects,
     }
-    device = box.device("sw1", replies, profile="cisco-ios")
+    replies = {command: does(**effect) for command, effect in effects.items()}
+    return box.device(
+        "sw1", {"show running-config": lambda _: state["config"], **replies}, profile="cisco-ios"
+    )
+
+
+ROLLBACK = {
+    "configure terminal revert timer 8": {"prompt": "sw1(config)#"},
+    "configure revert now": {"config": CONFIG},
+    "configure confirm": {},
+}
+
+
+def alarms(box):
+    return " ".join(box.json("status")["alarms"])
+
+
+def test_an_undo_waits_while_the_console_is_in_a_session_on_another_device(box):
+    device = configurable(box, **ROLLBACK, **{"telnet sw2": {"prompt": "sw2#"}})
+    agent = box.start().agent()
+    change = approved(agent, "apply_change", host="sw1", lines=["lldp run"])
+    agent.run("sw1", "telnet sw2")
+    agent.cancel_request(request_id=change["request_id"])
+    eventually(lambda: "on another device" in alarms(box), "an alarm")
+    assert "another device" in approved(agent, "collect_inventory", hosts=["sw1"])["inventory"][0]["error"]
+    assert device.commands[-1] == "telnet sw2"
+    device.prompt = "sw1#"
+    device.say("\n[Connection to sw2 closed by foreign host]\nsw1#")
+    assert undone(box, change)["config_matches"]
+
+
+def test_a_person_at_the_console_can_keep_a_change_whose_undo_is_due(box):
+    device = configurable(box, **ROLLBACK)
+    agent = box.start().agent()
+    change = approved(agent, "apply_change", host="sw1", lines=["lldp run"])["request_id"]
+    person = Terminal(box, "sw1")
+    eventually(lambda: "user:" in box.json("hosts")[0].get("in_use_by", ""), "the person to sit down")
+    agent.cancel_request(request_id=change)
+    eventually(lambda: "holds the console" in alarms(box), "an alarm")
+    keeping = box.spawn("change", "confirm", change, stdout=subprocess.DEVNULL)
+    eventually(lambda: "keep change" in box.cli("requests", "--all").stdout, "the confirmation to wait")
+    person.leave()
+    assert keeping.wait(PATIENCE) == 0
+    assert "configure confirm" in device.commands and "configure revert now" not in device.commands
+
+
+def test_a_line_of_a_reversal_that_asks_a_question_is_declined_and_the_rest_is_undone(box):
+    changed, rest = (CONFIG.replace("end", f"{lines}username tmp\nend") for lines in ("lldp run\n", ""))
+    device = configurable(box, **{"username tmp": {"config": changed}, "no lldp run": {"config": rest}})
+    device.replies["no username tmp"] = lambda device: device.say("Do you want to continue? [confirm]")
+    agent = box.start().agent()
+    lines = ["lldp run", "username tmp"]
+    assert approved(agent, "apply_change", host="sw1", lines=lines)["status"] == "stale"
+    change = approved(agent, "apply_change", host="sw1", lines=lines)
+    agent.cancel_request(request_id=change["request_id"])
+    remaining = undone(box, change)["remaining_diff"]
+    assert "+username tmp" in remaining and "lldp" not in remaining
+
+
+def test_a_freeze_stops_a_change_and_the_devices_own_rollback_undoes_it(box):
+    device = configurable(box, **ROLLBACK, **{"cdp run": {"output": None}})
     agent = box.start().agent()
     request = agent.apply_change(
         host="sw1", lines=["lldp run", "cdp run", "vlan 5"], reason="test", wait_ms=0
