@@ -2,7 +2,7 @@
 import { api, may } from "../../lib/api";
 import { riskChoices, spans } from "../../lib/choices";
 import { gate } from "../../lib/live";
-import { t } from "../../lib/prefs";
+import { narrow, t } from "../../lib/prefs";
 import { link } from "../../lib/route";
 import type { Request, Result } from "../../lib/types";
 import { Button } from "../../parts/basics";
@@ -140,10 +140,10 @@ export function Decisions({ request }: { request: Request }) {
       />
       <span class="grow" />
       {armed && (
-        <span class="armed" role="status">
+        <span class="armed" role="status" aria-label={t("Armed", "待機中")}>
           <Icon name="button" />
           <span class="clip">
-            {needs_button ? t("Hold the button", "ボタンを長押し") : t("Armed", "待機中")}
+            {needs_button ? t("Hold the button", "ボタンを長押し") : !narrow.value && t("Armed", "待機中")}
           </span>
         </span>
       )}

@@ -21,6 +21,8 @@ const EVENTS: Record<string, [string, string, Tone]> = {
   "box.clock_set": ["Clock set", "時計の設定", "plain"],
   "box.started": ["Box started", "本体起動", "plain"],
   "box.stopped": ["Box stopped", "本体停止", "plain"],
+  "capture.changed": ["Device changed", "コンフィグの変化", "warn"],
+  "capture.first": ["First capture", "初回のコンフィグ取得", "plain"],
   "config.edited": ["Config edited", "設定の編集", "warn"],
   "config.reloaded": ["Config reloaded", "設定再読み込み", "plain"],
   "console.attached": ["Watching", "閲覧開始", "plain"],

@@ -1,5 +1,5 @@
 // Files to send to devices.
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { api, may, useApi } from "../../lib/api";
 import { revision } from "../../lib/live";
 import { t } from "../../lib/prefs";
@@ -52,10 +52,12 @@ function askToSend(file: string) {
 export function Files() {
   const { data, error } = useApi<{ name: string; bytes: number }[]>("files", revision.value);
   const [part, setPart] = useState<number>();
+  const input = useRef<HTMLInputElement>(null);
+
   async function picked(event: Event) {
-    const input = event.currentTarget as HTMLInputElement;
-    for (const file of input.files ?? []) await attempt(() => upload(file, setPart));
-    input.value = "";
+    const chooser = event.currentTarget as HTMLInputElement;
+    for (const file of chooser.files ?? []) await attempt(() => upload(file, setPart));
+    chooser.value = "";
     setPart(undefined);
   }
   const remove = (name: string) =>
@@ -66,8 +68,15 @@ export function Files() {
     <Section
       title={t("Files", "ファイル")}
       about={t("Firmware to send over a console, up to 64 MiB each.", "コンソール経由で送るファームウェア (各 64 MiB まで)。")}
-      action={may("operator") && <input type="file" aria-label={t("Upload", "アップロード")} onChange={picked} />}
+      action={
+        may("operator") && (
+          <Button icon="plus" kind="primary" disabled={part != null} onClick={() => input.current?.click()}>
+            {t("Upload", "アップロード")}
+          </Button>
+        )
+      }
     >
+      <input ref={input} type="file" aria-label={t("Upload", "アップロード")} multiple hidden onChange={picked} />
       <Notice>{error}</Notice>
       {part != null && <progress value={part} />}
       {data?.map(({ name, bytes }) => (

@@ -100,7 +100,9 @@ export function Inventory() {
       </Section>
       {links.length > 0 && (
         <Section title={t("Links", "接続")}>
-          <Diagram hosts={hosts.map(({ host }) => host)} links={links} />
+          <div class="job-table" tabindex={0}>
+            <Diagram hosts={hosts.map(({ host }) => host)} links={links} />
+          </div>
         </Section>
       )}
       {hosts.map(({ host, time, error, problems, interfaces }) => (

@@ -117,7 +117,7 @@ export function Run() {
         <Notice>{past.error}</Notice>
         {past.data?.requests.length === 0 && <p class="muted">{t("No job has run yet.", "ジョブはまだありません。")}</p>}
         {past.data?.requests.map(({ request_id, time, by, host, command, status }) => (
-          <Row key={request_id} title={<Exact text={`${host}: ${command}`} />} detail={`${dateTime(time)} · ${by}`}>
+          <Row key={request_id} title={<Exact text={`${host.replaceAll(",", ", ")}: ${command}`} />} detail={`${dateTime(time)} · ${by}`}>
             <Badge {...statusWord(status)} />
             <Button onClick={() => show(command, <Followed id={request_id} />)}>{t("Open", "開く")}</Button>
           </Row>

@@ -112,6 +112,9 @@ function Tile({ host, waiting }: { host: Host; waiting: number }) {
             <div key={index}>{line || " "}</div>
           ))}
           {host.hint && <div class="hint">{host.hint}</div>}
+          {host.type !== "serial" && !host.lines.length && !host.hint && (
+            <div>{t("Connects when it is first used.", "最初の使用時に接続します。")}</div>
+          )}
         </pre>
         <footer>
           {waiting > 0 && (
