@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::host::{HostCheck, HostTable};
 use super::source::{Problem, Source};
 use super::{
-    Approval, Config, DEFAULT_STATE_DIR, Endpoint, GateConfig, GpioConfig, Listen, Panel, Recordings, Rule,
-    Wiring, selects,
+    Address, Approval, Config, DEFAULT_STATE_DIR, Endpoint, GateConfig, GpioConfig, Listen, Panel,
+    Recordings, Rule, Wiring, selects,
 };
 use crate::dialect::Profiles;
 use crate::text::quoted;
@@ -80,6 +80,15 @@ fn listeners(config: &Config, source: &Source) -> Result<(), Problem> {
     if listen.http.is_some_and(|address| !address.ip().is_loopback()) {
         let message = "`http` has no TLS, so it takes only a loopback address such as 127.0.0.1. Use `https` for the LAN.";
         return Err(source.at(&["listen", "http"], message));
+    }
+    let is_bare =
+        |name: &&String| Address::parse(name, None).is_err() && Address::parse(name, Some(1)).is_ok();
+    if let Some(name) = listen.names.iter().find(|name| !is_bare(name)) {
+        let message = format!(
+            "{} is not a name or an address. Write it like `oob1.example.net`, with no scheme or port.",
+            quoted(name)
+        );
+        return Err(source.at(&["listen", "names"], message));
     }
     if listen.certificate.is_some() != listen.key.is_some() {
         return Err(source.at(&["listen"], "`certificate` and `key` go together. Give both, or neither."));
@@ -197,11 +206,16 @@ fn warnings(config: &Config, source: &Source) -> Vec<Problem> {
             warnings.push(source.at(&["hosts", name, "power"], message));
         }
     }
-    for (index, rule) in config.rules.iter().enumerate() {
-        for selector in rule.hosts.iter().filter(|selector| *selector != "*") {
+    let rules = config.rules.iter().enumerate().map(|(index, rule)| (format!("rules.{index}"), &rule.hosts));
+    let watches =
+        config.watch.iter().enumerate().map(|(index, watch)| (format!("watch.{index}"), &watch.hosts));
+    let schedule = config.schedule.iter().map(|schedule| ("schedule".to_owned(), &schedule.hosts));
+    for (table, selectors) in rules.chain(watches).chain(schedule) {
+        for selector in selectors.iter().filter(|selector| *selector != "*") {
             if !config.hosts.values().any(|host| selects(std::slice::from_ref(selector), host)) {
-                let message = format!("{} matches no host. Is it misspelt?", quoted(selector));
-                warnings.push(source.at(&["rules", &index.to_string(), "hosts"], message));
+                let keys: Vec<_> = table.split('.').chain(["hosts"]).collect();
+                warnings
+                    .push(source.at(&keys, format!("{} matches no host. Is it misspelt?", quoted(selector))));
             }
         }
     }

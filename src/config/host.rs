@@ -36,6 +36,13 @@ pub struct HostConfig {
     pub reset: Option<ResetRelay>,
 }
 
+impl HostConfig {
+    /// The GPIO lines of its relays.
+    pub fn lines(&self) -> impl Iterator<Item = u32> {
+        self.power.iter().flat_map(|relay| relay.gpio.iter()).chain(self.reset.map(|relay| relay.gpio))
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentAccess {

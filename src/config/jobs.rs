@@ -6,16 +6,13 @@ use hyper::Uri;
 use serde::Deserialize;
 
 use super::Config;
+use super::rule::everything;
 use super::source::{Problem, Source};
 use crate::limits;
 use crate::text::check_name;
 
 const MOST_WATCHES: usize = 64;
 const MOST_WEBHOOKS: usize = 16;
-
-fn everything() -> Vec<String> {
-    vec!["*".into()]
-}
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]

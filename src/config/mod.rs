@@ -1,5 +1,6 @@
 //! The config file: the one source of hosts and rules.
 
+mod address;
 mod edit;
 mod endpoint;
 mod file;
@@ -20,11 +21,13 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+pub use address::Address;
 pub use edit::{Edit, Keys};
-pub use endpoint::{Address, Endpoint, FlowControl, Parity, Serial, Ssh, fingerprint};
+pub use endpoint::{Endpoint, FlowControl, Parity, Serial, Ssh, fingerprint};
 pub use host::{Active, AgentAccess, Approval, HostConfig, PastePace, PowerRelay, ResetRelay, Wiring};
 pub use jobs::{Schedule, Watch, Webhook, WebhookFormat};
 pub use lines::Lines;
+pub(crate) use rule::tag_of;
 pub use rule::{Rule, Verdict, selects};
 pub use source::Problem;
 pub(crate) use source::Source;

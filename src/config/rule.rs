@@ -28,7 +28,7 @@ pub enum Verdict {
     Deny,
 }
 
-fn everything() -> Vec<String> {
+pub(super) fn everything() -> Vec<String> {
     vec!["*".into()]
 }
 
@@ -46,10 +46,12 @@ impl Rule {
 
 /// Whether any of `selectors` (a glob on the name, or `tag:` and a glob) picks `host`.
 pub fn selects(selectors: &[String], host: &HostConfig) -> bool {
-    selectors.iter().any(|selector| match selector.split_once(':') {
-        Some((kind, tag)) if kind.trim().eq_ignore_ascii_case("tag") => {
-            host.tags.iter().any(|t| glob(tag, t))
-        }
-        _ => glob(selector, &host.name),
+    selectors.iter().any(|selector| match tag_of(selector) {
+        Some(tag) => host.tags.iter().any(|own| glob(tag, own)),
+        None => glob(selector, &host.name),
     })
+}
+
+pub(crate) fn tag_of(selector: &str) -> Option<&str> {
+    selector.split_once(':').filter(|(kind, _)| kind.trim().eq_ignore_ascii_case("tag")).map(|(_, tag)| tag)
 }

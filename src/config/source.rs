@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
 use crate::limits::CONFIG_BYTES;
-use crate::text::{nearest, quoted, visible};
+use crate::text::{check_name, nearest, quoted, visible};
 
 /// A mistake in a file.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -96,7 +96,8 @@ impl Source {
                     "expected a whole number in range, with no quotes",
                 )
             });
-            let message = suggest(error.message())
+            let message = unquoted_dots(line)
+                .or_else(|| suggest(error.message()))
                 .unwrap_or_else(|| format!("{cause}. Correct {}.", quoted(line.trim())));
             self.at_byte(start, message)
         })
@@ -125,6 +126,15 @@ impl Source {
     fn line_of(&self, at: usize) -> usize {
         1 + self.text.bytes().take(at).filter(|&b| b == b'\n').count()
     }
+}
+
+/// TOML reads `[hosts.sw1.example.net]` as tables within `sw1`.
+fn unquoted_dots(line: &str) -> Option<String> {
+    let (name, _) = line.trim().strip_prefix("[hosts.")?.split_once(']')?;
+    let (_, inner) = name.split_once('.').filter(|_| check_name("a host", name).is_ok())?;
+    let is_table =
+        ["power", "reset", "paste"].iter().any(|table| strsim::damerau_levenshtein(inner, table) <= 1);
+    (!is_table).then(|| format!("a name with dots needs quotes. Write [hosts.\"{name}\"]."))
 }
 
 /// Rewrites serde's "unknown field `x`, expected one of `a`, `b`".

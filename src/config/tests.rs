@@ -23,12 +23,29 @@ fn each_mistake_is_told_with_its_line_and_its_mend() {
         ("[hosts.\"../x\"]\nserial = \"/dev/ttyS0\"".into(), 1, "cannot be the name of a host"),
         ("[listen]\nhttp = \"0.0.0.0:80\"".into(), 2, "loopback"),
         ("[[rules]]\nthen = \"ask\"\n[[rules]]\nhosts = []\nthen = \"deny\"".into(), 4, "matches nothing"),
+        ("[hosts.sw1.example.net]\nssh = \"sw1\"".into(), 1, "[hosts.\"sw1.example.net\"]"),
+        (format!("{HOST}[hosts.sw1.powr]\ngpio = 4"), 3, "Did you mean `power`?"),
+        ("[listen]\nnames = [\"::1\", \"oob1:8443\"]".into(), 2, "`oob1:8443` is not a name"),
         ("[[rule]]\nthen = \"deny\"".into(), 1, "Did you mean `rules`?"),
     ];
     for (text, line, expected) in cases {
         let problem = parse(&text).unwrap_err();
         assert_eq!(problem.line, Some(line), "{problem}");
         assert!(problem.message.contains(expected), "{problem}");
+    }
+}
+
+#[test]
+fn a_selector_that_picks_no_host_is_warned_of_wherever_it_stands() {
+    let tables = [
+        "[[rules]]\nthen = \"deny\"",
+        "[[watch]]\nname = \"a\"\npattern = \"a\"",
+        "[schedule]\ncapture_every_minutes = 1",
+    ];
+    for table in tables {
+        let text = format!("{HOST}{table}\nhosts = [\"sw1\", \"sw2\"]");
+        let lines: Vec<_> = parse(&text).unwrap().warnings.iter().map(|warning| warning.line).collect();
+        assert_eq!(lines, [Some(text.lines().count())], "{table}");
     }
 }
 

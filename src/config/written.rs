@@ -153,23 +153,6 @@ pub(crate) fn check_port(host: &HostConfig) -> Result<()> {
     )
 }
 
-impl Endpoint {
-    /// The device that a serial console's path leads to now.
-    pub fn port(&self) -> Option<PathBuf> {
-        match self {
-            Self::Serial(serial) => Some(serial.real_path()),
-            _ => None,
-        }
-    }
-}
-
-impl HostConfig {
-    /// The GPIO lines of its relays.
-    pub fn lines(&self) -> impl Iterator<Item = u32> {
-        self.power.iter().flat_map(|relay| relay.gpio.iter()).chain(self.reset.map(|relay| relay.gpio))
-    }
-}
-
 fn version(text: &str) -> String {
     clip(&sha256(text.as_bytes()), 16).into()
 }

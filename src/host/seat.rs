@@ -194,6 +194,16 @@ impl Lease {
         Ok(())
     }
 
+    /// Undoes a control that was made under this lease. It is done even if the lease has ended, as whoever
+    /// has the console now must not find the line as a serial tool left it.
+    pub async fn put_back(&self, control: Control) {
+        if let Ok(link) = self.console.link()
+            && link.control(control).await.is_ok()
+        {
+            self.console.reader().set_timing(link.timing());
+        }
+    }
+
     /// Opens a console that opens on demand. It goes on if this is dropped, and viewers hear how it ends.
     pub async fn connect(&self) {
         // A person who steps in for an agent must be in the agent's session, and leave it to the agent.

@@ -2,10 +2,11 @@
 
 use super::Core;
 use crate::config::selects;
+use crate::host::transport::is_private_key;
 use crate::identity::{AgentInfo, Person, Role, SecretKind, SecretName};
 use crate::limits::{SECRET_BYTES, at_most};
 use crate::store::Folder;
-use crate::text::quoted;
+
 use crate::{Code, Result};
 
 impl Core {
@@ -14,9 +15,17 @@ impl Core {
         Ok(self.enrol_agent(person, name, hosts).await?.token)
     }
 
+    /// Of an agent that reaches beyond `person`'s hosts, only the hosts that they share are told.
     pub fn agents(&self, person: &Person) -> Result<Vec<AgentInfo>> {
         person.must_be(Role::Operator)?;
-        Ok(self.0.agents.list())
+        let (config, mut agents) = (self.config(), self.0.agents.list());
+        for agent in agents.iter_mut().filter(|agent| self.covers(person, &agent.hosts).is_err()) {
+            let shared =
+                config.hosts.values().filter(|host| person.sees(host) && selects(&agent.hosts, host));
+            agent.hosts = shared.map(|host| host.name.clone()).collect();
+        }
+        agents.retain(|agent| !agent.hosts.is_empty());
+        Ok(agents)
     }
 
     pub async fn revoke_agent(&self, person: &Person, name: &str) -> Result<()> {
@@ -39,24 +48,17 @@ impl Core {
         value: Option<String>,
     ) -> Result<()> {
         person.must_be(Role::Admin)?;
-        let host = match (self.rack().config_for(&person.into(), host), &value) {
-            (Ok(host), _) => host.name.clone(),
+        let (host, own_user) = match (self.rack().config_for(&person.into(), host), &value) {
+            (Ok(host), _) => (host.name.clone(), host.user.clone()),
             // The secrets of a host that has left the config can still be removed.
-            (Err(_), None) if person.sees_everything() => host.to_owned(),
-            (Err(refusal), _) => self.proposed_host(person, host).await?.ok_or(refusal)?,
+            (Err(_), None) if person.sees_everything() => (host.to_owned(), None),
+            (Err(refusal), _) => (self.proposed_host(person, host).await?.ok_or(refusal)?, None),
         };
-        if let Some(value) = &value {
-            at_most("The secret", value.len(), SECRET_BYTES, "bytes")?;
-            if value.is_empty() || kind != SecretKind::Key && value.contains(char::is_control) {
-                return Code::BadArgument.refuse(
-                    "The secret is empty, or is more than one line of text.",
-                    "Give it on standard input, on one line.",
-                );
-            }
-        }
+        value.as_deref().map(|value| check_secret(kind, value)).transpose()?;
         let (rack, name) =
             (self.0.rack.clone(), SecretName { host, kind, user: user.unwrap_or_default().trim().into() });
         self.call_as(person, Role::Admin, move |gate, _, person| {
+            let name = as_stored(name, own_user, &rack.vault.names());
             rack.vault.set(&mut gate.store, person, name, value)?;
             rack.secrets_changed();
             Ok(())
@@ -88,21 +90,28 @@ impl Core {
         }
         Ok(self.folder().clone())
     }
+}
 
-    /// Checks a limit to hosts. A plain name that matches nothing is a slip; a glob or tag may be for later.
-    pub(super) fn selectors(&self, selectors: Vec<String>) -> Result<Vec<String>> {
-        let config = self.config();
-        let is_slip = |selector: &&String| {
-            !selector.contains(['*', '?', ':'])
-                && !config.hosts.values().any(|host| selects(std::slice::from_ref(selector), host))
-        };
-        match selectors.iter().find(is_slip) {
-            Some(slip) => Code::NotFound.refuse(
-                format!("There is no host {}.", quoted(slip)),
-                "Give names from the config, globs, or tag:NAME.",
-            ),
-            None if selectors.is_empty() => Ok(vec!["*".into()]),
-            None => Ok(selectors),
-        }
+/// The host's own account has two spellings: its name, and none. This gives the one whose secret is in use,
+/// so that a new secret replaces it under either.
+fn as_stored(name: SecretName, own_user: Option<String>, stored: &[SecretName]) -> SecretName {
+    let Some(own) = own_user.filter(|own| name.user.is_empty() || name.user == *own) else { return name };
+    let spellings = [own, String::new()].map(|user| SecretName { user, ..name.clone() });
+    spellings.into_iter().find(|spelling| stored.contains(spelling)).unwrap_or(name)
+}
+
+fn check_secret(kind: SecretKind, value: &str) -> Result<()> {
+    at_most("The secret", value.len(), SECRET_BYTES, "bytes")?;
+    match kind {
+        SecretKind::Key if is_private_key(value) => Ok(()),
+        SecretKind::Key => Code::BadArgument.refuse(
+            "That is not a whole SSH private key.",
+            "Give all of the file that has no .pub in its name, as in `secret set HOST key < FILE`.",
+        ),
+        _ if value.is_empty() || value.contains(char::is_control) => Code::BadArgument.refuse(
+            "The secret is empty, or is more than one line of text.",
+            "Give it on standard input, on one line.",
+        ),
+        _ => Ok(()),
     }
 }

@@ -80,7 +80,7 @@ impl Core {
             on_pending.await;
         }
         ticket.ended().await;
-        Ok(self.report(&ticket, 0, OUTPUT_BYTES))
+        Ok(for_person(self.report(&ticket, 0, OUTPUT_BYTES)))
     }
 
     /// As `act`, but one that has to wait for the button is returned at once, as pending.
@@ -89,7 +89,7 @@ impl Core {
         if ticket.request().status != Status::Pending {
             ticket.ended().await;
         }
-        Ok(self.report(&ticket, 0, OUTPUT_BYTES))
+        Ok(for_person(self.report(&ticket, 0, OUTPUT_BYTES)))
     }
 
     async fn hosts_for(&self, caller: Caller) -> Result<Vec<HostInfo>> {
@@ -133,4 +133,19 @@ impl Core {
             hint: console.offline().or_else(garbled).or_else(|| host.relay_fault()),
         }
     }
+}
+
+/// What to do next is worded for agents, in terms of their tools.
+fn for_person(result: RequestResult) -> RequestResult {
+    let phrases = [
+        ("with send_keys [\"q\"]", "with q at its console"),
+        ("with send_keys [\"Ctrl+C\"]", "with Ctrl+C at its console"),
+        ("with send_keys", "at its console"),
+        ("use send_keys", "type there"),
+        ("with read_console", "at its console"),
+        ("with search_log", "in its recording"),
+        ("the question in `console.prompt`", "a question"),
+    ];
+    let reword = |next| phrases.iter().fold(next, |next: String, (tool, plain)| next.replace(tool, plain));
+    RequestResult { next: result.next.map(reword), ..result }
 }

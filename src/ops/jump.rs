@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::Core;
-use crate::config::{Address, Endpoint, HostConfig};
+use crate::config::{Address, HostConfig};
 use crate::gate::{Action, Ask, Status};
 use crate::identity::{Person, Role};
 use crate::store::audit::Entry;
@@ -98,7 +98,7 @@ impl Core {
 }
 
 fn ssh_address(host: &HostConfig) -> Option<&Address> {
-    if let Endpoint::Ssh(ssh) = &host.endpoint { Some(&ssh.address) } else { None }
+    host.endpoint.ssh().map(|ssh| &ssh.address)
 }
 
 struct Withdrawal<'a>(&'a Core, &'a Person, String);

@@ -6,6 +6,7 @@ use russh::keys::PublicKey;
 use tokio_util::sync::CancellationToken;
 
 use super::Core;
+use crate::config::tag_of;
 use crate::identity::{KeyInfo, Person, Role, User, UserInfo, public_keys};
 use crate::limits::at_most;
 use crate::store::audit::Entry;
@@ -142,7 +143,20 @@ impl Core {
         }
         let hosts: Vec<_> = hosts.iter().map(|selector| selector.trim().to_owned()).collect();
         self.covers(person, &hosts)?;
-        self.selectors(hosts)
+        // A name that matches nothing is a slip. A glob or a tag may be for later.
+        let config = self.config();
+        let is_slip = |selector: &&String| {
+            let is_pattern =
+                tag_of(selector).is_some() || selector.contains(['*', '?']) && !selector.contains(':');
+            !is_pattern && !config.hosts.keys().any(|name| name.eq_ignore_ascii_case(selector))
+        };
+        match hosts.iter().find(is_slip) {
+            Some(slip) => Code::NotFound.refuse(
+                format!("There is no host {}.", quoted(slip)),
+                "Give names from the config, globs, or tag:NAME.",
+            ),
+            None => Ok(hosts),
+        }
     }
 
     /// Refuses unless `person` has every host that `selectors` pick. A glob or a tag may pick more later, so it

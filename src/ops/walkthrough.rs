@@ -99,6 +99,7 @@ impl Core {
         cut: bool,
         say: impl Fn(String) -> F,
     ) -> Result<()> {
+        person.must_be(Role::Operator)?;
         let host = self.rack().host_for(&person.into(), host)?;
         let name = &host.config.name;
         let Some(power) = host.config.power else {

@@ -114,7 +114,23 @@ def test_a_setting_that_cannot_be_changed_is_not_agreed_to(box, ann):
     box.device("sw1")
     box.start()
     with pytest.raises(ValueError, match="parity"):
-        open_port(ann.forward("sw1:2217")[0], parity="E")
+        open_port(ann.forward("sw1:2217")[0], parity=serial.PARITY_MARK)
+
+
+def test_a_tools_framing_is_applied_and_put_back_even_when_the_console_is_taken(box, ann):
+    switch, bob = box.device("sw1"), User(box, "bob", "operator")
+    box.start()
+
+    def line():
+        """A PTY keeps these two, and no parity."""
+        _, _, modes, _, speed, *_ = termios.tcgetattr(switch.master)
+        return speed, bool(modes & termios.CSTOPB)
+
+    with open_port(ann.forward("sw1:2217")[0], baudrate=57600, parity="E", stopbits=2):
+        assert line() == (termios.B57600, True)
+        bob.stream("--take", host="sw1", options=["-tt"])
+        eventually(lambda: line() == (termios.B115200, False))
+    assert "Parity(Even)" in str(events(box, "console.control"))
 
 
 def test_a_port_needs_a_free_console_and_closes_when_it_is_taken(box, ann):

@@ -143,6 +143,24 @@ def test_a_wrong_password_is_sent_once_however_many_terminals_ask(box):
     assert agent.run("web1", "true")["status"] == "done"
 
 
+def test_a_new_password_replaces_the_old_whether_or_not_its_account_is_named(box):
+    serve(box, Sshd(box).start(), passwords=())
+    for first, second in [(["--user", "ops"], []), ([], ["--user", "ops"])]:
+        box.cli("secret", "set", "web1", "password", *first, input="an old one")
+        box.cli("secret", "set", "web1", "password", *second, input=PASSWORDS["ops"])
+        assert box.json("test", "web1")["ok"]
+        box.cli("secret", "remove", "web1", "password", *first)
+        assert box.json("secret", "list") == []
+
+
+def test_half_a_key_or_its_public_half_is_not_stored(box):
+    box.device("sw1")
+    box.write_config()
+    public = new_key(box.dir / "key").read_text()
+    for text in [public, (box.dir / "key").read_text().splitlines()[0]]:
+        assert "private key" in box.cli("secret", "set", "sw1", "key", input=text, status=1).stderr
+
+
 def test_the_box_s_key_a_locked_key_and_an_ssh_agent_each_log_in(box):
     server = Sshd(box, "PasswordAuthentication no").start()
     serve(box, server, passwords=(), ssh_agent=str(box.dir / "agent"))

@@ -169,7 +169,7 @@ def test_with_a_terminal_lines_end_properly_and_ctrl_c_interrupts(box, switch):
     follow.wait_for(b"two\r\n").type(b"\x03")
     assert follow.status() == 130
     secret = ann.stream("secret set sw1 password", options=["-tt"])
-    secret.type(b"hunter2hunter2\r")
+    secret.wait_for(b"Type the password for sw1").type(b"hunter2hunter2\r")
     assert secret.status() == 0 and b"hunter2" not in secret.output
 
 

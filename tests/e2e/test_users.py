@@ -98,6 +98,22 @@ def test_an_admin_of_some_hosts_cannot_reach_past_them(box):
     assert "root" not in lab.ssh("user list").stdout
 
 
+def test_a_list_of_agents_names_no_host_beyond_the_readers_own(box):
+    box.device("lab1"), box.device("core1")
+    listen_for_ssh(box).start()
+    for name, hosts in [("both", "lab1,core1"), ("other", "core1"), ("own", "lab*")]:
+        box.agent(name, "--hosts", hosts)
+    listed = json.loads(User(box, "lab", "operator", "--hosts", "lab*").ssh("agent list --json").stdout)
+    assert {agent["name"]: agent["hosts"] for agent in listed} == {"both": ["lab1"], "own": ["lab*"]}
+
+
+def test_a_misspelt_limit_to_hosts_is_refused(box):
+    box.device("lab1", tags=["lab"])
+    box.write_config()
+    for slip in ["lab2", "tags:lab", "tags:*"]:
+        assert slip in box.cli("user", "add", "ann", "--role", "viewer", "--hosts", slip, status=1).stderr
+
+
 def test_the_last_admin_stays_unless_removed_on_the_box(box):
     ann = User(listen_for_ssh(box), "ann", "admin")
     box.start().cli("user", "add", "cannot-sign-in", "--role", "admin")

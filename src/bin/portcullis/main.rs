@@ -24,7 +24,7 @@ use clap::Parser;
 use portcullis::config::Config;
 use portcullis::store::Folder;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use cli::{Cli, Command, Local};
@@ -86,8 +86,11 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
 /// their other levels can hold whole payloads.
 fn start_logging(level: Level) {
     let level = std::env::var("PORTCULLIS_LOG").ok().and_then(|name| name.parse().ok()).unwrap_or(level);
-    let filter =
-        Targets::new().with_targets([("portcullis", level), ("audit", level)]).with_default(Level::ERROR);
+    // To rmcp, an agent that hangs up before its answer is an error.
+    let filter = Targets::new()
+        .with_target("rmcp::service", LevelFilter::OFF)
+        .with_targets([("portcullis", level), ("audit", level)])
+        .with_default(Level::ERROR);
     let journal = stderr_is_the_journal().then(tracing_journald::layer).and_then(Result::ok);
     let plain = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     let plain = journal.is_none().then(|| plain.with_ansi(std::io::stderr().is_terminal()));

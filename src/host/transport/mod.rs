@@ -1,6 +1,7 @@
 //! How a console's bytes reach the box.
 
 mod command;
+mod control;
 mod failure;
 mod serial;
 mod socket;
@@ -15,9 +16,11 @@ use futures_util::future::BoxFuture;
 
 use crate::config::Endpoint;
 use crate::dialect::reader::Timing;
+pub use control::{BREAK, Control};
 pub(crate) use failure::Failure;
 pub use failure::Phase;
 pub use ssh::HostKey;
+pub(crate) use ssh::is_private_key;
 
 /// What a device is told that it talks to.
 const TERMINAL_TYPE: &str = "xterm";
@@ -33,18 +36,6 @@ pub(crate) struct Size {
 impl Size {
     /// Wide enough that programs do not cut their tables short.
     pub const AGENTS: Self = Self { columns: 160, rows: 48 };
-}
-
-/// Longer than a character at any rate, and than the 250 ms that some devices ask for.
-pub const BREAK: Duration = Duration::from_millis(500);
-
-/// Something done to a line other than sending bytes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Control {
-    Break(Duration),
-    Dtr(bool),
-    Rts(bool),
-    Baud(u32),
 }
 
 /// An open line. Reading never waits for writing. It closes when dropped, without blocking.

@@ -55,18 +55,10 @@ impl Port {
 
     fn open_blocking(settings: Serial) -> tokio_serial::Result<Self> {
         let port = tokio_serial::new(settings.path.to_string_lossy(), settings.baud)
-            .data_bits(DataBits::try_from(settings.data_bits).unwrap_or(DataBits::Eight))
-            .stop_bits(StopBits::try_from(settings.stop_bits).unwrap_or(StopBits::One))
-            .parity(match settings.parity {
-                Parity::None => tokio_serial::Parity::None,
-                Parity::Even => tokio_serial::Parity::Even,
-                Parity::Odd => tokio_serial::Parity::Odd,
-            })
-            .flow_control(match settings.flow_control {
-                FlowControl::None => tokio_serial::FlowControl::None,
-                FlowControl::Software => tokio_serial::FlowControl::Software,
-                FlowControl::Hardware => tokio_serial::FlowControl::Hardware,
-            })
+            .data_bits(data_bits(settings.data_bits))
+            .stop_bits(stop_bits(settings.stop_bits))
+            .parity(settings.parity.into())
+            .flow_control(settings.flow_control.into())
             .open_native()?;
         if settings.is_pty() {
             // A PTY stays exclusive after a crash of its opener, which would lock the next start out.
@@ -135,6 +127,10 @@ impl Link for Port {
                 Control::Dtr(level) => port.write_data_terminal_ready(level),
                 Control::Rts(level) => port.write_request_to_send(level),
                 Control::Baud(baud) => Ok(tune(borrow(port), baud)?),
+                Control::DataBits(bits) => port.set_data_bits(data_bits(bits)),
+                Control::Parity(parity) => port.set_parity(parity.into()),
+                Control::StopBits(bits) => port.set_stop_bits(stop_bits(bits)),
+                Control::Flow(flow) => port.set_flow_control(flow.into()),
             })
             .await?;
             if let Control::Baud(baud) = control {
@@ -169,6 +165,34 @@ impl Drop for Port {
     fn drop(&mut self) {
         let handles = (self.stream.take(), self.controls.clone());
         let _ = std::thread::Builder::new().name("close port".into()).spawn(move || drop(handles));
+    }
+}
+
+fn data_bits(bits: u8) -> DataBits {
+    DataBits::try_from(bits).unwrap_or(DataBits::Eight)
+}
+
+fn stop_bits(bits: u8) -> StopBits {
+    StopBits::try_from(bits).unwrap_or(StopBits::One)
+}
+
+impl From<Parity> for tokio_serial::Parity {
+    fn from(parity: Parity) -> Self {
+        match parity {
+            Parity::None => Self::None,
+            Parity::Even => Self::Even,
+            Parity::Odd => Self::Odd,
+        }
+    }
+}
+
+impl From<FlowControl> for tokio_serial::FlowControl {
+    fn from(flow: FlowControl) -> Self {
+        match flow {
+            FlowControl::None => Self::None,
+            FlowControl::Software => Self::Software,
+            FlowControl::Hardware => Self::Hardware,
+        }
     }
 }
 

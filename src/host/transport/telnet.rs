@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 
 use super::socket::Socket;
 use super::{Control, Failure, Link, Phase, Size, TERMINAL_TYPE, unless_stalled};
-use crate::config::{Address, FlowControl, Parity, Serial};
+use crate::config::{Address, Serial};
 use crate::dialect::reader::Timing;
 use crate::telnet::option::{BINARY, COM_PORT, ECHO, SUPPRESS_GO_AHEAD, TERMINAL_TYPE as TYPE, WINDOW_SIZE};
 use crate::telnet::{self, ComPort, Event, Side, Telnet, control};
@@ -52,7 +52,8 @@ impl Connection {
                 }
                 line.exchange(&mut buffer).await.map_err(|why| format!("{why}; is its port in use?"))?;
             }
-            line.send(|state| settings(port).iter().for_each(|setting| state.telnet.ask(setting))).await
+            let settings = Control::settings(port).map(ComPort::from);
+            line.send(|state| settings.iter().for_each(|setting| state.telnet.ask(setting))).await
         };
         Phase::Handshake.within(async { agreed.await.map_err(|why| Phase::Handshake.failed(why)) }).await?;
         Ok(line)
@@ -167,23 +168,21 @@ impl Link for Connection {
     }
 
     fn control(&self, wanted: Control) -> BoxFuture<'_, Result<(), String>> {
-        let level = |high, on, off| ComPort::Control(if high { on } else { off });
         Box::pin(async move {
             match (wanted, self.baud()) {
                 (Control::Break(_), None) => self.send(|state| state.telnet.command(telnet::BREAK)).await,
                 (_, None) => Err("telnet has no such control; for a serial port use `rfc2217`".into()),
                 (Control::Break(length), _) => {
                     let _release = Release(self);
-                    self.ask(ComPort::Control(control::BREAK_ON)).await?;
+                    self.ask(wanted.into()).await?;
                     tokio::time::sleep(length).await;
                     Ok(())
                 }
-                (Control::Dtr(high), _) => self.ask(level(high, control::DTR_ON, control::DTR_OFF)).await,
-                (Control::Rts(high), _) => self.ask(level(high, control::RTS_ON, control::RTS_OFF)).await,
                 (Control::Baud(baud), _) => {
                     self.state.lock().set_baud(baud);
-                    self.ask(ComPort::Baud(baud)).await
+                    self.ask(wanted.into()).await
                 }
+                _ => self.ask(wanted.into()).await,
             }
         })
     }
@@ -219,24 +218,6 @@ impl Drop for Release<'_> {
         self.0.state.lock().telnet.ask(&ComPort::Control(control::BREAK_OFF));
         let _ = self.0.flush();
     }
-}
-
-fn settings(port: &Serial<Address>) -> [ComPort; 5] {
-    [
-        ComPort::Baud(port.baud),
-        ComPort::DataBits(port.data_bits),
-        ComPort::Parity(match port.parity {
-            Parity::None => 1,
-            Parity::Odd => 2,
-            Parity::Even => 3,
-        }),
-        ComPort::StopBits(port.stop_bits),
-        ComPort::Control(match port.flow_control {
-            FlowControl::None => control::FLOW_NONE,
-            FlowControl::Software => control::FLOW_SOFTWARE,
-            FlowControl::Hardware => control::FLOW_HARDWARE,
-        }),
-    ]
 }
 
 fn failed(error: std::io::Error) -> String {

@@ -1,13 +1,14 @@
 //! The half of an attachment that acts.
 
 use std::borrow::Cow;
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use encoding_rs::{Decoder, EncoderResult, UTF_8};
 
 use super::{Ending, Standing, Tenure};
-use crate::host::Pacer;
 use crate::host::transport::Control;
+use crate::host::{Lease, Pacer};
 use crate::{Code, Result};
 
 /// Whatever sends is refused with `Conflict` unless the attachment holds the console, and with
@@ -17,12 +18,14 @@ pub struct Keyboard {
     /// Input is UTF-8, to be put into the console's encoding. `None` if it is raw.
     decoder: Option<parking_lot::Mutex<Decoder>>,
     pacer: tokio::sync::Mutex<Pacer>,
+    /// What `put_back` restores: one control of each kind.
+    usual: parking_lot::Mutex<Vec<(Arc<Lease>, Control)>>,
 }
 
 impl Keyboard {
     pub(super) fn new(tenure: Arc<Tenure>, raw: bool) -> Self {
         let decoder = (!raw).then(|| UTF_8.new_decoder_without_bom_handling().into());
-        Self { tenure, decoder, pacer: tokio::sync::Mutex::default() }
+        Self { tenure, decoder, pacer: tokio::sync::Mutex::default(), usual: parking_lot::Mutex::default() }
     }
 
     /// What a terminal sent. A key goes at once; a paste is paced, and this returns when it has all gone.
@@ -44,7 +47,7 @@ impl Keyboard {
         self.tenure.lease()?.write(bytes).await
     }
 
-    /// BREAK, DTR, RTS or the baud rate. Each is audited.
+    /// Each is audited.
     pub async fn control(&self, control: Control) -> Result<()> {
         let lease = self.tenure.lease()?;
         if let Control::Baud(rate @ (..50 | 12_000_001..)) = control {
@@ -53,6 +56,26 @@ impl Keyboard {
         }
         self.tenure.note(self.tenure.entry("console.control").with("control", format!("{control:?}")));
         lease.control(control).await
+    }
+
+    /// Changes a setting of the line from `before`, until `put_back`.
+    pub async fn set_for_now(&self, wanted: Control, before: Control) -> Result<()> {
+        let lease = self.tenure.lease()?;
+        self.control(wanted).await?;
+        let mut usual = self.usual.lock();
+        if usual.iter().all(|(_, kept)| discriminant(kept) != discriminant(&before)) {
+            usual.push((lease, before));
+        }
+        Ok(())
+    }
+
+    /// Works also once the console has been taken.
+    pub async fn put_back(&self) {
+        let usual = std::mem::take(&mut *self.usual.lock());
+        for (lease, control) in usual {
+            self.tenure.note(self.tenure.entry("console.control").with("control", format!("{control:?}")));
+            lease.put_back(control).await;
+        }
     }
 
     /// The line's rate, where it has one.

@@ -154,6 +154,7 @@ pub enum Operation {
     /// Run one command on a host, and print its output with secrets masked
     Run {
         host: String,
+        /// All that follows is typed on the device, so give --json and --config before the host
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<String>,
     },

@@ -4,7 +4,7 @@ use anyhow::bail;
 use portcullis::Code;
 use portcullis::gate::{Action, PowerAction, Status};
 use portcullis::ops::RequestResult;
-use portcullis::text::word;
+use portcullis::text::{quoted, word};
 use serde_json::json;
 
 use super::Session;
@@ -36,6 +36,9 @@ impl Session<'_> {
     }
 
     pub async fn power(&self, host: &str, command: PowerCommand, cut: bool) -> anyhow::Result<()> {
+        if cut && !matches!(command, PowerCommand::Test) {
+            Code::BadArgument.refuse("--cut goes only with `test`.", "Leave it out.")?;
+        }
         let action = match command {
             PowerCommand::On => PowerAction::On,
             PowerCommand::Off => PowerAction::Off,
@@ -65,6 +68,21 @@ impl Session<'_> {
         let text =
             format!("{} is at {baud} baud. To keep that, set `baud = {baud}` in its config.", host.name);
         self.out.data(&json!({ "host": host.name, "baud": baud }), |_| text).await
+    }
+
+    /// After the host, every word is the device's. So one of the box's own options there could be meant for either.
+    pub async fn run_command(&self, host: &str, words: &[String]) -> anyhow::Result<()> {
+        let is_own = |word: &&String| matches!(word.split('=').next(), Some("--json" | "--config"));
+        if let Some(option) = words.iter().find(is_own) {
+            Code::BadArgument.refuse(
+                format!(
+                    "Nothing was sent, as {} could be meant for the box or for the device.",
+                    quoted(option)
+                ),
+                "For the box, put it before the host. For the device, quote the whole command.",
+            )?;
+        }
+        self.act(host, Action::command(words.join(" "), None)?).await
     }
 
     /// Prints the output, and fails if the device rejected the action or it did not end.

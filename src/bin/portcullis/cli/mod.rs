@@ -60,6 +60,9 @@ pub async fn run_line(daemon: &Daemon, person: &Person, arguments: Vec<String>, 
 
 pub async fn run(daemon: &Daemon, person: &Person, operation: Operation, json: bool, mut io: Io) {
     let session = Session { daemon, core: &daemon.core, person, out: io.printer(json) };
+    if let Some(secret) = operation.secret_prompt().filter(|_| io.terminal.is_some()) {
+        session.out.aside(format::lines(&format!("Type the {secret}, then Enter. It is not shown."))).await;
+    }
     let result = session.dispatch(operation, &mut io).await;
     io.finish(result, json).await;
 }
@@ -105,9 +108,7 @@ impl Session<'_> {
                 self.out.done("Agents may work again.").await
             }
             Operation::Power { host, action, cut } => self.power(&host, action, cut).await,
-            Operation::Run { host, command } => {
-                self.act(&host, Action::command(command.join(" "), None)?).await
-            }
+            Operation::Run { host, command } => self.run_command(&host, &command).await,
             Operation::Keys { host, keys } => self.act(&host, Action::keys(&keys)?).await,
             Operation::Test { host } => self.test_host(&host).await,
             Operation::HostKey { host, confirm } => self.host_key(&host, confirm).await,

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use portcullis::config::{Endpoint, FlowControl, Parity, Serial};
+use portcullis::config::{Endpoint, FlowControl, Parity};
 use portcullis::host::transport::Control;
 use portcullis::identity::{Person, Role};
 use portcullis::ops::{AttachOptions, Attachment, ConsoleEvent, Keyboard, Standing, StartAt, Viewer};
@@ -15,46 +15,28 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 const SHORTEST_BREAK: Duration = Duration::from_millis(250);
 const LONGEST_BREAK: Duration = Duration::from_secs(5);
 
+const PRETENDED: [Control; 5] = [
+    Control::Baud(9600),
+    Control::DataBits(8),
+    Control::Parity(Parity::None),
+    Control::StopBits(1),
+    Control::Flow(FlowControl::None),
+];
+
 pub struct Port {
     viewer: Viewer,
     line: Line,
 }
 
-/// The line's settings, as RFC 2217 names them.
 struct Line {
     keyboard: Keyboard,
-    /// `None` for a console that is not serial, which agrees to any setting, as none would mean anything.
-    framing: Option<Framing>,
-    /// A PTY or a network session has no DTR or RTS, and agrees to either level.
+    /// What holds now: one control of each kind.
+    settings: Vec<Control>,
+    /// A console that is not serial agrees to any setting, as none would mean anything.
+    is_serial: bool,
+    /// A PTY has no DTR or RTS, and agrees to either level.
     has_wires: bool,
-    first_baud: Option<u32>,
-    dtr: bool,
-    rts: bool,
     break_began: Option<Instant>,
-}
-
-#[derive(Clone, Copy)]
-struct Framing {
-    data_bits: u8,
-    parity: u8,
-    stop_bits: u8,
-    flow: u8,
-}
-
-impl Framing {
-    fn of<Path>(serial: &Serial<Path>) -> Self {
-        let parity = match serial.parity {
-            Parity::None => 1,
-            Parity::Odd => 2,
-            Parity::Even => 3,
-        };
-        let flow = match serial.flow_control {
-            FlowControl::None => control::FLOW_NONE,
-            FlowControl::Software => control::FLOW_SOFTWARE,
-            FlowControl::Hardware => control::FLOW_HARDWARE,
-        };
-        Self { data_bits: serial.data_bits, parity, stop_bits: serial.stop_bits, flow }
-    }
 }
 
 impl Port {
@@ -64,22 +46,16 @@ impl Port {
         let options = AttachOptions { start: StartAt::Live, raw: true, ..AttachOptions::default() };
         let Attachment { host, viewer, keyboard } = core.attach(person, host, options).await?;
         keyboard.settled().await?;
-        let (framing, has_wires) = match core.config().hosts.get(&host).map(|host| &host.endpoint) {
-            Some(Endpoint::Serial(serial)) => (Some(Framing::of(serial)), !serial.is_pty()),
-            Some(Endpoint::Rfc2217(serial)) => (Some(Framing::of(serial)), true),
+        let (configured, has_wires) = match core.config().hosts.get(&host).map(|host| &host.endpoint) {
+            Some(Endpoint::Serial(serial)) => (Some(Control::settings(serial)), !serial.is_pty()),
+            Some(Endpoint::Rfc2217(serial)) => (Some(Control::settings(serial)), true),
             _ => (None, false),
         };
+        let [baud, framing @ ..] = configured.unwrap_or(PRETENDED);
         // Opening a port raises DTR and RTS.
-        let line = Line {
-            first_baud: keyboard.baud(),
-            keyboard,
-            framing,
-            has_wires,
-            dtr: true,
-            rts: true,
-            break_began: None,
-        };
-        Ok(Self { viewer, line })
+        let now = [keyboard.baud().map_or(baud, Control::Baud), Control::Dtr(true), Control::Rts(true)];
+        let (settings, is_serial) = (now.into_iter().chain(framing).collect(), configured.is_some());
+        Ok(Self { viewer, line: Line { keyboard, settings, is_serial, has_wires, break_began: None } })
     }
 
     /// A serial tool cannot be told of a takeover or of lost bytes, so either closes its port.
@@ -127,74 +103,48 @@ impl Port {
             None::<()> = to_device => {}
             () = to_client => {}
         }
-        line.restore().await;
+        // A tool that opened the port with its own defaults must not leave the console garbled.
+        line.keyboard.put_back().await;
     }
 }
 
 impl Line {
     /// Does what can be done of `request`, and says what now holds.
     async fn answer(&mut self, request: ComPort) -> Option<ComPort> {
-        let framing = self.framing;
-        Some(match request {
-            ComPort::Signature(theirs) => {
-                theirs.is_empty().then(|| ComPort::Signature("Portcullis".into()))?
+        match request {
+            ComPort::Signature(theirs) => theirs.is_empty().then(|| ComPort::Signature("Portcullis".into())),
+            ComPort::Control(asked @ control::ASK_BREAK..=control::BREAK_OFF) => {
+                Some(self.hold_break(asked).await)
             }
-            ComPort::Baud(asked) => {
-                if (50..=12_000_000).contains(&asked)
-                    && self.keyboard.baud().is_some_and(|baud| baud != asked)
-                {
-                    let _ = self.keyboard.control(Control::Baud(asked)).await;
-                }
-                ComPort::Baud(self.keyboard.baud().unwrap_or(asked))
-            }
-            ComPort::DataBits(asked) => ComPort::DataBits(framing.map_or(asked, |set| set.data_bits)),
-            ComPort::Parity(asked) => ComPort::Parity(framing.map_or(asked, |set| set.parity)),
-            ComPort::StopBits(asked) => ComPort::StopBits(framing.map_or(asked, |set| set.stop_bits)),
-            ComPort::Control(asked) => ComPort::Control(self.control(asked).await?),
             // Nothing is held back here for a purge to drop, and no change of state is ever announced.
-            ComPort::Purge(_) | ComPort::LineStateMask(_) | ComPort::ModemStateMask(_) => request,
-            ComPort::LineState(_) | ComPort::ModemState(_) | ComPort::Suspend | ComPort::Resume => None?,
-        })
-    }
-
-    async fn control(&mut self, asked: u8) -> Option<u8> {
-        use control::*;
-        match asked {
-            BREAK_ON => self.break_began = self.break_began.or(Some(Instant::now())),
-            // A BREAK is sent whole, so that a client that vanishes cannot leave one on the line.
-            BREAK_OFF => {
-                if let Some(began) = self.break_began.take() {
-                    let length = began.elapsed().clamp(SHORTEST_BREAK, LONGEST_BREAK);
-                    let _ = self.keyboard.control(Control::Break(length)).await;
-                }
-            }
-            DTR_ON | DTR_OFF => self.set_wires(asked == DTR_ON, self.rts).await,
-            RTS_ON | RTS_OFF => self.set_wires(self.dtr, asked == RTS_ON).await,
-            _ => {}
-        }
-        let either = |is_on, on, off| Some(if is_on { on } else { off });
-        match asked {
-            ASK_FLOW..=FLOW_HARDWARE => Some(self.framing.map_or(asked.max(FLOW_NONE), |set| set.flow)),
-            ASK_BREAK..=BREAK_OFF => either(self.break_began.is_some(), BREAK_ON, BREAK_OFF),
-            ASK_DTR..=DTR_OFF => either(self.dtr, DTR_ON, DTR_OFF),
-            ASK_RTS..=RTS_OFF => either(self.rts, RTS_ON, RTS_OFF),
-            _ => None,
+            ComPort::Purge(_) | ComPort::LineStateMask(_) | ComPort::ModemStateMask(_) => Some(request),
+            _ => self.set(&request).await.map(ComPort::from),
         }
     }
 
-    async fn set_wires(&mut self, dtr: bool, rts: bool) {
-        for (wire, wanted, control) in
-            [(&mut self.dtr, dtr, Control::Dtr(dtr)), (&mut self.rts, rts, Control::Rts(rts))]
-        {
-            if *wire != wanted && (self.keyboard.control(control).await.is_ok() || !self.has_wires) {
-                *wire = wanted;
+    async fn set(&mut self, request: &ComPort) -> Option<Control> {
+        let held = self.settings.iter_mut().find(|held| held.is_subject_of(request))?;
+        if let Some(wanted) = Control::asked_by(request).filter(|wanted| wanted != &*held) {
+            let is_real = if matches!(wanted, Control::Dtr(_) | Control::Rts(_)) {
+                self.has_wires
+            } else {
+                self.is_serial
+            };
+            if !is_real || self.keyboard.set_for_now(wanted, *held).await.is_ok() {
+                *held = wanted;
             }
         }
+        Some(*held)
     }
 
-    /// A tool that opened the port at its own default rate must not leave the console garbled.
-    async fn restore(&mut self) {
-        self.set_wires(true, true).await;
-        self.answer(ComPort::Baud(self.first_baud.unwrap_or_default())).await;
+    /// A BREAK is sent whole, so that a client that vanishes cannot leave one on the line.
+    async fn hold_break(&mut self, asked: u8) -> ComPort {
+        if asked == control::BREAK_ON {
+            self.break_began.get_or_insert_with(Instant::now);
+        } else if let Some(began) = self.break_began.take_if(|_| asked == control::BREAK_OFF) {
+            let length = began.elapsed().clamp(SHORTEST_BREAK, LONGEST_BREAK);
+            let _ = self.keyboard.control(Control::Break(length)).await;
+        }
+        ComPort::Control(if self.break_began.is_some() { control::BREAK_ON } else { control::BREAK_OFF })
     }
 }

@@ -65,6 +65,12 @@ pub(crate) fn private_key(text: &str, passphrase: Option<&str>) -> Result<Privat
     }
 }
 
+/// Whether `text` can be a key to log in with. A locked one shows no more than its frame.
+pub(crate) fn is_private_key(text: &str) -> bool {
+    let is_framed = text.matches("PRIVATE KEY-----").count() == 2 || text.contains("Private-MAC:");
+    is_framed || private_key(text, None).is_ok()
+}
+
 impl Greeted {
     /// `note` hears what becomes of the password, even if this is cut short.
     pub async fn log_in(

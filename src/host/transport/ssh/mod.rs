@@ -20,7 +20,7 @@ use super::{Control, Failure, Link, Phase, Size, TERMINAL_TYPE, unless_stalled};
 use crate::config::Ssh;
 use crate::dialect::reader::Timing;
 use crate::text::{clip, visible};
-pub(crate) use login::{Credentials, Password, private_key};
+pub(crate) use login::{Credentials, Password, is_private_key, private_key};
 
 const CLOSED: &str = "the device closed the connection";
 
