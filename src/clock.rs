@@ -1,14 +1,43 @@
 //! The wall clock, which a Pi does not have at boot. Use it to label things, never to order or time them.
 
+use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+
+/// The wall clock less the uptime, as last seen. It changes only when the clock is set.
+static SKEW: AtomicI64 = AtomicI64::new(i64::MAX);
+/// The latest jumps forward in this process: the uptime at which each was seen, and the skew before it.
+static JUMPS: Mutex<VecDeque<(i64, i64)>> = Mutex::new(VecDeque::new());
+const MOST_JUMPS: usize = 64;
+const LEAST_JUMP_MS: u64 = 2000;
 
 /// Milliseconds since the Unix epoch, as the box believes them to be.
 pub fn now_ms() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
+    let (now, uptime) = (jiff::Timestamp::now().as_millisecond(), uptime_ms());
+    if SKEW.load(Relaxed).abs_diff(now - uptime) >= LEAST_JUMP_MS {
+        let mut jumps = JUMPS.lock();
+        let before = SKEW.swap(now - uptime, Relaxed);
+        if before < now - uptime {
+            jumps.push_front((uptime, before));
+            jumps.truncate(MOST_JUMPS);
+        }
+    }
+    now
+}
+
+/// The earliest time with which anything since `moment_ms` can have been labelled. It is earlier than that
+/// moment if the clock has been put forward since, as it is when a Pi first reaches the network.
+pub fn earliest_label_since(moment_ms: i64) -> i64 {
+    let uptime_then = moment_ms - (now_ms() - uptime_ms());
+    let jumps = JUMPS.lock();
+    let since = jumps.iter().filter(|(seen, _)| *seen > uptime_then);
+    since.map(|(_, skew)| uptime_then + skew).fold(moment_ms, i64::min)
 }
 
 /// Whether systemd-timesyncd has set the clock from the network since boot.

@@ -1,10 +1,16 @@
 //! Limits on what callers may bring. Each refusal names the limit that was passed.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::{Code, Result};
 
 pub const HTTP_BODY: usize = 1 << 20;
+/// A body from someone who has shown no credential. A longer one from anyone else waits its turn.
+pub const SMALL_BODY: usize = 32 << 10;
+/// Values in a JSON body. Parsed, each takes about a hundred bytes, however short it was.
+pub const JSON_VALUES: usize = 20_000;
 pub const COMMAND_BYTES: usize = 4 << 10;
 pub const REASON_BYTES: usize = 2 << 10;
 pub const PATTERN_BYTES: usize = 1 << 10;
@@ -21,9 +27,18 @@ pub const LIVE_PER_AGENT: usize = 256;
 /// Unfinished requests of all callers. The last few places are kept for people.
 pub const LIVE: usize = 1024;
 pub const LIVE_KEPT_FOR_PEOPLE: usize = 24;
+/// The size, as stored, of one caller's unfinished requests, and of all callers'.
+pub const LIVE_BYTES_PER_AGENT: usize = 4 << 20;
+pub const LIVE_BYTES: usize = 16 << 20;
+/// A request up to this size is let in whatever the others take.
+pub const SMALL_REQUEST: usize = 8 << 10;
 pub const TERMINALS_PER_AGENT: usize = 64;
 pub const CALLS_PER_SECOND: u32 = 200;
 pub const OUTPUT_BYTES: usize = 16 << 20;
+/// The output of all running requests together.
+pub const ALL_OUTPUT_BYTES: usize = 48 << 20;
+/// What one request may print whatever the others have.
+const OWN_OUTPUT_BYTES: usize = 512 << 10;
 /// Log lines kept with one request.
 pub const LOG_LINES: usize = 100;
 pub const GRANT_MINUTES: u32 = 24 * 60;
@@ -33,6 +48,33 @@ pub const MAX_PAGE_BYTES: usize = 1 << 20;
 /// MCP clients give up after 60 s.
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(25);
 pub const MAX_WAIT: Duration = Duration::from_secs(50);
+
+/// What all `OutputRoom`s hold.
+static OUTPUT_HELD: AtomicUsize = AtomicUsize::new(0);
+
+/// One output's part of `ALL_OUTPUT_BYTES`, which is given back when this is dropped.
+#[derive(Default)]
+pub(crate) struct OutputRoom(usize);
+
+impl OutputRoom {
+    /// Whether there is room for `line` and its ending.
+    pub fn take(&mut self, line: &str) -> bool {
+        let (more, own) = (line.len() + 1, self.0 + line.len());
+        let shared = || OUTPUT_HELD.load(Relaxed) + more <= ALL_OUTPUT_BYTES;
+        let fits = own < OWN_OUTPUT_BYTES || own <= OUTPUT_BYTES && shared();
+        if fits {
+            self.0 += more;
+            OUTPUT_HELD.fetch_add(more, Relaxed);
+        }
+        fits
+    }
+}
+
+impl Drop for OutputRoom {
+    fn drop(&mut self) {
+        OUTPUT_HELD.fetch_sub(self.0, Relaxed);
+    }
+}
 
 /// Refuses `count` of `unit` in `what` if it is over `limit`.
 pub(crate) fn at_most(what: &str, count: usize, limit: usize, unit: &str) -> Result<()> {

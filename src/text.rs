@@ -66,7 +66,10 @@ pub fn moment(text: &str) -> Result<i64> {
     let ago = || now.checked_sub(text.parse::<jiff::Span>().ok()?.abs()).ok();
     let local =
         || text.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(now.time_zone().clone()).ok();
-    let moment = text.parse::<jiff::Timestamp>().ok().or_else(|| Some(ago().or_else(local)?.timestamp()));
+    if let Some(then) = ago() {
+        return Ok(crate::clock::earliest_label_since(then.timestamp().as_millisecond()));
+    }
+    let moment = text.parse::<jiff::Timestamp>().ok().or_else(|| Some(local()?.timestamp()));
     moment.map(|moment| moment.as_millisecond()).ok_or_else(|| {
         Code::BadArgument.because(
             format!("{} is not a time.", quoted(text)),

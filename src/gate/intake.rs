@@ -19,7 +19,7 @@ use crate::host::{Console, Host};
 use crate::identity::Caller;
 use crate::limits::{self, at_most};
 use crate::store::{Outlasts, requests};
-use crate::text::{new_id, sha256, word};
+use crate::text::{json, new_id, sha256, word};
 use crate::{Code, Result};
 
 pub(crate) struct Draft {
@@ -228,11 +228,30 @@ impl Gate {
         } else if self.queue.len() >= places {
             format!("The box has {places} unfinished requests, which is its limit.")
         } else {
-            return Ok(());
+            return self.check_memory(new);
         };
         Code::Limit.refuse(
             problem,
             "Wait for some or cancel some, and put many commands in one request_command_execution.",
+        )
+    }
+
+    fn check_memory(&self, new: &Request) -> Result<()> {
+        let bytes = json(new).len();
+        let own = self.queue.iter().filter(|live| live.request.by == new.by).map(|live| live.bytes);
+        let all = self.queue.iter().map(|live| live.bytes);
+        let (whose, limit) = if bytes <= limits::SMALL_REQUEST {
+            return Ok(());
+        } else if own.sum::<usize>() + bytes > limits::LIVE_BYTES_PER_AGENT {
+            ("Your", limits::LIVE_BYTES_PER_AGENT)
+        } else if new.by.is_agent() && all.sum::<usize>() + bytes > limits::LIVE_BYTES {
+            ("The box's", limits::LIVE_BYTES)
+        } else {
+            return Ok(());
+        };
+        Code::Limit.refuse(
+            format!("{whose} unfinished requests would pass the limit of {} MiB in all.", limit >> 20),
+            "Wait for some or cancel some, or ask for fewer steps at a time.",
         )
     }
 
@@ -263,6 +282,7 @@ impl Gate {
         let ticket = Ticket::new(request.clone());
         // `check_room` has made sure of a place.
         let _ = self.queue.push(Box::new(Live {
+            bytes: json(&request).len(),
             request,
             ticket: ticket.clone(),
             arrived: now,

@@ -84,6 +84,8 @@ pub(crate) struct Gate {
 
 struct Live {
     request: Request,
+    /// The request's size as stored, when it arrived.
+    bytes: usize,
     ticket: Arc<Ticket>,
     arrived: Instant,
     expires: Instant,

@@ -11,6 +11,7 @@ use crate::dialect::risk::Risk;
 use crate::dialect::{Platform, Sighting, State};
 use crate::host::exchange::Halt;
 use crate::host::{Console, Host};
+use crate::limits::OutputRoom;
 use crate::store::Receipt;
 
 /// Leave to do one action on one host, once, on a console in a given state.
@@ -44,7 +45,7 @@ pub struct Permit {
 }
 
 /// The exact output of a read. It is `None` once it has passed the limit on output.
-type Kept = Arc<parking_lot::Mutex<Option<String>>>;
+type Kept = Arc<parking_lot::Mutex<Option<(String, OutputRoom)>>>;
 
 pub(super) struct Terms {
     pub request: String,
@@ -71,15 +72,15 @@ impl Permit {
 
     /// Narrows it to a proven read, whose output is kept unmasked and apart from the request's.
     pub(crate) fn for_reading(self) -> (Self, Kept) {
-        let kept = Kept::new(Some(String::new()).into());
+        let kept = Kept::new(Some(Default::default()).into());
         (Self { kept: Some(kept.clone()), ..self }, kept)
     }
 
     /// Takes a line of output, if it is for reading.
     pub(crate) fn keeps(&self, line: &str) -> bool {
         let Some(mut kept) = self.kept.as_ref().map(|kept| kept.lock()) else { return false };
-        kept.take_if(|text| text.len() + line.len() >= crate::limits::OUTPUT_BYTES);
-        kept.iter_mut().for_each(|text| text.extend([line, "\n"]));
+        kept.take_if(|(_, room)| !room.take(line));
+        kept.iter_mut().for_each(|(text, _)| text.extend([line, "\n"]));
         true
     }
 

@@ -6,7 +6,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use super::Request;
-use crate::limits::{LOG_LINES, OUTPUT_BYTES};
+use crate::limits::{LOG_LINES, OutputRoom};
 use crate::text::clip;
 
 const LOG_LINE_BYTES: usize = 512;
@@ -26,6 +26,7 @@ pub(crate) struct Output {
     /// The latest ones.
     pub log_lines: Vec<String>,
     has_lines: bool,
+    room: OutputRoom,
 }
 
 impl Ticket {
@@ -35,7 +36,8 @@ impl Ticket {
 
     pub(super) fn stored(request: Request, start: usize, text: String) -> Arc<Self> {
         let (cut, log_lines) = (request.output_cut, request.log_lines.clone());
-        let output = Mutex::new(Output { start, text, cut, log_lines, has_lines: false });
+        let output =
+            Mutex::new(Output { start, text, cut, log_lines, has_lines: false, room: OutputRoom::default() });
         Arc::new(Self {
             request: watch::Sender::new(Arc::new(request)),
             output,
@@ -61,7 +63,7 @@ impl Ticket {
 
     pub fn add_line(&self, line: &str) {
         let mut output = self.output.lock();
-        output.cut |= output.text.len() + line.len() >= OUTPUT_BYTES;
+        output.cut = output.cut || !output.room.take(line);
         if !output.cut {
             if std::mem::replace(&mut output.has_lines, true) {
                 output.text.push('\n');

@@ -187,7 +187,7 @@ impl Lane {
         let action = Action::command(command.into(), None)?;
         let (permit, kept) = self.permit(self.step_of(Part::Read)?.0, Some(action)).await?.for_reading();
         self.perform(permit).await?;
-        let text = kept.lock().take();
+        let text = kept.lock().take().map(|(text, _)| text);
         text.ok_or_else(|| Setback::failed("The output was too long to keep."))
     }
 

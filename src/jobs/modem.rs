@@ -1,4 +1,4 @@
-//! The blocks of XMODEM and YMODEM, as Chuck Forsberg's protocol reference gives them.
+//! The blocks and answers of XMODEM and YMODEM, as Chuck Forsberg's protocol reference gives them.
 
 use super::Protocol;
 
@@ -34,4 +34,29 @@ pub(crate) fn block(number: usize, piece: &[u8], crc: bool) -> Vec<u8> {
     let sum = [data.iter().fold(0, |sum: u8, byte| sum.wrapping_add(*byte))];
     let check = if crc { &crc16(&data).to_be_bytes()[..] } else { &sum };
     [&[start, number as u8, !(number as u8)], &data[..], check].concat()
+}
+
+/// What a receiver has said.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Answer {
+    /// The ACK is at this place.
+    Taken {
+        at: usize,
+    },
+    Cancelled,
+    /// NAK or `WANTS_CRC`. It counts only if silence follows.
+    Asks(u8),
+}
+
+/// Reads what has come since the last answer, which may be mixed with the device's own text.
+pub(crate) fn answer(heard: &[u8]) -> Option<Answer> {
+    if let Some(at) = heard.iter().position(|byte| *byte == ACK) {
+        return Some(Answer::Taken { at });
+    }
+    match *heard {
+        _ if heard.windows(2).any(|pair| pair == [CAN, CAN]) => Some(Answer::Cancelled),
+        [.., before, WANTS_CRC] if before != WANTS_CRC && before.is_ascii_alphanumeric() => None,
+        [.., request @ (NAK | WANTS_CRC)] => Some(Answer::Asks(request)),
+        _ => None,
+    }
 }

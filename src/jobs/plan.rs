@@ -14,6 +14,7 @@ use crate::dialect::{Profile, Profiles, State};
 use crate::gate::{Action, Guard, PowerAction};
 use crate::host::Host;
 use crate::limits::{self, at_most};
+use crate::store::files;
 use crate::text::{quoted, word};
 use crate::{Code, Result, store};
 
@@ -82,7 +83,7 @@ pub(crate) fn survey(hosts: &[Arc<Host>], profiles: &Profiles, with_facts: bool)
 pub(crate) fn lacking(db: &Connection, host: &str) -> rusqlite::Result<Vec<(String, i64)>> {
     let mut all: Vec<(String, i64)> =
         store::setting(db, &format!("undo_lacking:{host}"))?.unwrap_or_default();
-    all.retain(|(_, at_ms)| now_ms() - at_ms < LACK_REMEMBERED_MS);
+    all.retain(|(_, at_ms)| (0..LACK_REMEMBERED_MS).contains(&(now_ms() - at_ms)));
     Ok(all)
 }
 
@@ -228,11 +229,11 @@ pub(crate) fn catch_boot(host: &Host, profiles: &Profiles) -> Plan {
 pub(crate) fn send_file(
     host: &Host,
     profiles: &Profiles,
-    (file, content): (String, &[u8]),
+    file: files::Opened,
     protocol: Protocol,
     command: Option<String>,
 ) -> Result<Plan> {
-    let name = &host.config.name;
+    let (name, files::Opened { name: file, bytes, sha256, .. }) = (&host.config.name, file);
     if matches!(&host.config.endpoint, Endpoint::Serial(line) if line.data_bits < 8 || line.flow_control == FlowControl::Software)
     {
         return Code::Conflict.refuse(
@@ -244,7 +245,6 @@ pub(crate) fn send_file(
         (json!(["file", name, file, protocol, command]), format!("send {file} by {}", word(&protocol)));
     let at_prompt = host.console.look().0.state == State::Prompt;
     let usual = || likeliest(host, profiles).0.jobs.receive.get(&protocol).filter(|_| at_prompt).cloned();
-    let (bytes, sha256) = (content.len() as u64, crate::text::sha256(content));
     let task = Task::Transfer { file, bytes, sha256, protocol };
     let mut plan = Plan::new(Work::SendFile, title, Risk::High, task.assess().why, asked);
     if let Some(command) = command.or_else(usual) {

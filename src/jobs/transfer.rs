@@ -8,13 +8,12 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::lane::{Done, Lane};
-use super::modem::{self, ACK, CAN, EOT, NAK, WANTS_CRC};
+use super::modem::{self, ACK, Answer, CAN, EOT, WANTS_CRC};
 use super::{Part, Protocol, Setback, Task};
 use crate::dialect::State;
 use crate::gate::{Action, Status};
 use crate::host::RawLine;
-use crate::store::files;
-use crate::text::sha256;
+use crate::store::files::Opened;
 
 /// A receiver asks again within ten seconds, and may take longer to write to flash.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -32,8 +31,8 @@ pub(super) async fn send(lane: &Lane) -> Done {
     else {
         return Ok(());
     };
-    let content = files::read(lane.rack.folder(), file).await?;
-    if sha256(&content) != *approved {
+    let mut file = Opened::open(lane.rack.folder(), file).await?;
+    if file.sha256 != *approved {
         return Err(Setback::new(
             Status::Stale,
             "The file was replaced after this was asked for. Ask again.",
@@ -51,7 +50,7 @@ pub(super) async fn send(lane: &Lane) -> Done {
     let line = lane.rack.raw_line(&permit, from, Instant::now()).await?;
     let mut sender = Sender { lane, line, heard: Vec::new(), repeats: 0, began: false, has_ended: false };
     let started = Instant::now();
-    if let Err(setback) = sender.file(file, &content, *protocol).await {
+    if let Err(setback) = sender.file(&mut file, *protocol).await {
         if (sender.began || starts) && !sender.has_ended {
             sender.line.take_back(&[CAN; 8]).await;
         }
@@ -60,7 +59,7 @@ pub(super) async fn send(lane: &Lane) -> Done {
     let (seconds, repeats) = (started.elapsed().as_secs_f32(), sender.repeats);
     sender.last_words().await;
     lane.ticket
-        .add_line(&format!("Sent {} bytes in {seconds:.1} s; blocks sent again: {repeats}.", content.len()));
+        .add_line(&format!("Sent {} bytes in {seconds:.1} s; blocks sent again: {repeats}.", file.bytes));
     Ok(())
 }
 
@@ -76,19 +75,21 @@ struct Sender<'a> {
 }
 
 impl Sender<'_> {
-    async fn file(&mut self, name: &str, content: &[u8], protocol: Protocol) -> Done {
+    async fn file(&mut self, file: &mut Opened, protocol: Protocol) -> Done {
         let crc = self.invitation().await?;
         self.began = true;
         if protocol == Protocol::Ymodem {
-            self.deliver(&modem::block(0, format!("{name}\0{}", content.len()).as_bytes(), crc)).await?;
+            self.deliver(&modem::block(0, format!("{}\0{}", file.name, file.bytes).as_bytes(), crc)).await?;
             self.invitation().await?;
         }
-        let (started, mut sent) = (Instant::now(), 0);
-        for (piece, number) in modem::pieces(content, protocol, crc).zip(1..) {
-            self.deliver(&modem::block(number, piece, crc)).await?;
-            sent += piece.len();
-            let left = started.elapsed().as_secs_f64() * (content.len() - sent) as f64 / sent as f64;
-            self.lane.progress(sent, content.len(), "bytes", Some(left.ceil() as u64));
+        let (started, total, mut sent, mut number) = (Instant::now(), file.bytes as usize, 0, 0);
+        while let Some(chunk) = file.next_chunk().await? {
+            for piece in modem::pieces(&chunk, protocol, crc) {
+                (number, sent) = (number + 1, sent + piece.len());
+                self.deliver(&modem::block(number, piece, crc)).await?;
+                let left = started.elapsed().as_secs_f64() * total.saturating_sub(sent) as f64 / sent as f64;
+                self.lane.progress(sent, total, "bytes", Some(left.ceil() as u64));
+            }
         }
         let closing = async {
             self.deliver(&[EOT]).await?;
@@ -132,20 +133,17 @@ impl Sender<'_> {
     async fn answer(&mut self) -> Done<u8> {
         let give_up = Instant::now() + PATIENCE;
         loop {
-            if let Some(at) = self.heard.iter().position(|byte| *byte == ACK) {
-                self.heard.drain(..=at);
-                return Ok(ACK);
-            }
-            if self.heard.windows(2).any(|pair| pair == [CAN, CAN]) {
-                return Err(Setback::failed(
-                    "The receiver cancelled the transfer. Read the console for its reason.",
-                ));
-            }
-            let request = match self.heard[..] {
-                [.., NAK] => Some(NAK),
-                [.., before, WANTS_CRC] if before != WANTS_CRC && before.is_ascii_alphanumeric() => None,
-                [.., WANTS_CRC] => Some(WANTS_CRC),
-                _ => None,
+            let request = match modem::answer(&self.heard) {
+                Some(Answer::Taken { at }) => {
+                    self.heard.drain(..=at);
+                    return Ok(ACK);
+                }
+                Some(Answer::Cancelled) => {
+                    let next = "The receiver cancelled the transfer. Read the console for its reason.";
+                    return Err(Setback::failed(next));
+                }
+                Some(Answer::Asks(request)) => Some(request),
+                None => None,
             };
             if self.heard.len() > 2 && self.lane.seen().state == State::Prompt {
                 self.has_ended = true;

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
 use super::{ConsoleInfo, Core, History, RequestResult};
 use crate::config::{AgentAccess, HostConfig, selects};
@@ -13,6 +14,10 @@ use crate::identity::{Agent, Caller};
 use crate::limits::{self, at_most};
 use crate::text::quoted;
 use crate::{Code, Result};
+
+/// Calls that are making a large page. While all places are taken, a page has `MODEST_PAGE` bytes at most.
+static LARGE_PAGES: Semaphore = Semaphore::const_new(8);
+const MODEST_PAGE: usize = 32 << 10;
 
 /// The arguments of every tool that makes a request.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -199,6 +204,8 @@ impl Core {
             tokio::time::sleep(pause).await;
             self.count_call(agent)?;
         }
+        let place = (page > MODEST_PAGE).then(|| LARGE_PAGES.try_acquire().ok()).flatten();
+        let page = if place.is_some() { page } else { page.min(MODEST_PAGE) };
         let caller = Caller::from(agent);
         let window = offset..offset.saturating_add(page + 1);
         let ticket = self.call(move |gate, _| gate.find(&caller, &call.request_id, window)).await?;

@@ -200,12 +200,8 @@ impl Core {
             }
             JobOrder::CatchBoot { host } => plan::catch_boot(&*named(&host)?, profiles),
             JobOrder::SendFile { host, file, protocol, command } => {
-                let (host, profiles, file) = (named(&host)?, profiles.clone(), file.trim().to_owned());
-                let content = files::read(self.folder(), &file).await?;
-                super::blocking(move || {
-                    plan::send_file(&host, &profiles, (file, &content), protocol, command)
-                })
-                .await?
+                let (host, file) = (named(&host)?, files::Opened::open(self.folder(), file.trim()).await?);
+                plan::send_file(&host, profiles, file, protocol, command)?
             }
         }))
     }

@@ -6,6 +6,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
+use tokio::runtime::Handle;
 
 use super::Core;
 use super::settings::may_configure;
@@ -81,6 +82,7 @@ impl Core {
             ),
             ("clock_synchronised", "1 once the clock is set from the network", clock::synchronised().into()),
             ("disk_free_bytes", "Room left for the state folder", free),
+            ("tasks", "The daemon's live tasks", Handle::current().metrics().num_alive_tasks() as u64),
         ] {
             registry.register(name, help, ConstGauge::new(i64::try_from(value).unwrap_or(i64::MAX)));
         }

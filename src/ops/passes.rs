@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use data_encoding::BASE64URL_NOPAD;
 use parking_lot::RwLock;
@@ -48,6 +48,8 @@ struct Pass {
     stored: Stored,
     person: Person,
     ended: CancellationToken,
+    /// When a session runs out. It tells their order, which the wall clock may not.
+    ends: Option<Instant>,
 }
 
 /// By the hash of the secret. Held in memory, so that a person gets in without the disk.
@@ -76,8 +78,8 @@ impl Passes {
 
     fn admit(&self, hash: String, stored: Stored, user: &User) -> CancellationToken {
         let ended = user.ended.child_token();
-        if let Some(expires) = &stored.expires {
-            let left = expires.left().unwrap_or_else(|| expires.left_by_wall_clock()).min(SESSION_LIFETIME);
+        let left = stored.expires.as_ref().map(time_left);
+        if let Some(left) = left {
             if left.is_zero() {
                 ended.cancel();
             }
@@ -89,7 +91,10 @@ impl Passes {
         }
         let origin = Origin::web(SocketAddr::new(stored.info.from, 0));
         let person = Person::signed_in(&User { ended: ended.clone(), ..user.clone() }, origin);
-        self.0.write().insert(hash, Pass { stored, person, ended: ended.clone() });
+        self.0.write().insert(
+            hash,
+            Pass { stored, person, ended: ended.clone(), ends: left.map(|left| Instant::now() + left) },
+        );
         ended
     }
 
@@ -97,10 +102,17 @@ impl Passes {
     fn of(&self, person: &Person) -> Vec<(PassInfo, CancellationToken)> {
         let all = self.0.read();
         let own = all.values().filter(|pass| pass.stored.user == person.name() && !pass.ended.is_cancelled());
-        let mut own: Vec<_> = own.map(|pass| (pass.stored.info.clone(), pass.ended.clone())).collect();
-        own.sort_by(|a, b| a.0.created.cmp(&b.0.created));
-        own
+        let mut own: Vec<_> = own.collect();
+        own.sort_by_key(|&pass| (pass.ends, &pass.stored.info.created));
+        own.into_iter().map(|pass| (pass.stored.info.clone(), pass.ended.clone())).collect()
     }
+}
+
+/// After a reboot only the wall clock can tell. If that is behind the session's start, its age is unknown, and
+/// it ends: otherwise each reboot would renew it.
+fn time_left(expires: &Deadline) -> Duration {
+    let by_wall_clock = || Some(expires.left_by_wall_clock()).filter(|left| *left <= SESSION_LIFETIME);
+    expires.left().or_else(by_wall_clock).unwrap_or_default()
 }
 
 fn stamp(user: &User) -> String {

@@ -10,9 +10,9 @@ use crate::limits::PAGE_BYTES;
 use crate::store::audit::Entry;
 use crate::store::configs::{self, Version};
 use crate::store::events::{self, Event};
-use crate::store::files::{self, FileInfo};
+use crate::store::files::{self, FileInfo, Upload};
 use crate::store::read_only;
-use crate::text::{moment, sha256, timestamp};
+use crate::text::{moment, timestamp};
 use crate::{Code, Refusal, Result};
 
 const EVENTS_FOR_AGENTS: u32 = 50;
@@ -234,16 +234,20 @@ impl Core {
     }
 
     /// Returns its SHA-256.
-    pub async fn add_file(&self, person: &Person, name: &str, content: Vec<u8>) -> Result<String> {
+    pub async fn add_file(&self, person: &Person, upload: Upload) -> Result<String> {
         person.must_be(Role::Operator)?;
-        let (folder, file, bytes) = (self.folder().clone(), name.to_owned(), content.len());
-        let hash =
-            blocking(move || files::write(&folder, &file, &content).map(|()| sha256(&content))).await?;
+        let (name, bytes) = (upload.name.clone(), upload.bytes());
+        let hash = upload.keep(self.folder().clone()).await?;
         let entry = Entry::new("file.added", person.actor())
             .with("file", name)
             .with("bytes", bytes)
             .with("sha256", &hash);
         self.call(move |gate, _| Ok(gate.store.witness(&entry))).await.map(|_| hash)
+    }
+
+    /// Fill it, and give it to `add_file`.
+    pub fn begin_upload(&self, person: &Person, name: &str) -> Result<Upload> {
+        person.must_be(Role::Operator).and_then(|()| Upload::begin(self.folder(), name))
     }
 
     pub async fn remove_file(&self, person: &Person, name: &str) -> Result<()> {

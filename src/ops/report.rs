@@ -8,7 +8,7 @@ use crate::dialect::mask::Masker;
 use crate::dialect::risk::Risk;
 use crate::dialect::{Mode, Sighting, State};
 use crate::gate::{Kind, Request, Status, Ticket};
-use crate::limits::OUTPUT_BYTES;
+use crate::limits::{ALL_OUTPUT_BYTES, OUTPUT_BYTES};
 use crate::text::{clip, timestamp};
 
 /// A longer batch reports only the last step that it reached.
@@ -126,8 +126,9 @@ impl Core {
                 Some("This output is too old to be kept. Use search_log to find it in the recording.".into())
             }
             () if output.cut => Some(format!(
-                "The output passed the limit of {} MiB. The rest is in the recording: use search_log.",
-                OUTPUT_BYTES >> 20
+                "The output passed the limit of {} MiB, or of {} MiB for all running requests together. The rest is in the recording: use search_log.",
+                OUTPUT_BYTES >> 20,
+                ALL_OUTPUT_BYTES >> 20
             )),
             () => None,
         };

@@ -1,7 +1,7 @@
 //! The state folder: where each thing lives in it, and who may use it.
 
 use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -96,10 +96,15 @@ impl Folder {
 
     /// Writes a file that only its owner can read. After a power cut it is whole or absent.
     pub(crate) fn write_private(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        self.copy_private(path, bytes)
+    }
+
+    /// As `write_private`, for content that need not fit in memory.
+    pub(crate) fn copy_private(&self, path: &Path, mut content: impl Read) -> io::Result<()> {
         let parent = path.parent().unwrap_or(&self.0);
         DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
         let mut file = tempfile::NamedTempFile::new_in(parent)?;
-        file.write_all(bytes)?;
+        io::copy(&mut content, &mut file)?;
         file.as_file().sync_all()?;
         file.persist(path)?;
         File::open(parent)?.sync_all()

@@ -10,6 +10,7 @@ use portcullis::config::{Config, Listen};
 use portcullis::identity::{Person, Role};
 use portcullis::store::{Folder, FolderLock};
 use portcullis::{Core, backup};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -21,6 +22,8 @@ use crate::{control, http, ssh};
 
 /// How long to wait for a command that has the state folder open, or for a daemon that is stopping.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+/// Four full listeners alone would use up the usual 1024, and leave none for consoles and recordings.
+const DESCRIPTORS: u64 = 8192;
 /// `EX_TEMPFAIL`, which the unit counts as success.
 const RESTART_STATUS: i32 = 75;
 
@@ -102,6 +105,7 @@ impl Daemon {
 
 pub async fn run(config: &Path) -> anyhow::Result<()> {
     let (mut stop, mut hangup) = (StopSignals::new()?, signal(SignalKind::hangup())?);
+    allow_descriptors();
     let folder = Folder::new(Config::state_dir_of(config)?);
     if backup::is_waiting(&folder) {
         backup::take_up(&lock(&folder).await?, config).context("the restore cannot be finished")?;
@@ -134,6 +138,13 @@ pub async fn run(config: &Path) -> anyhow::Result<()> {
         return Err(start_again()).context("the restore is finished when the daemon next starts");
     }
     result
+}
+
+fn allow_descriptors() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(DESCRIPTORS, |maximum| maximum.min(DESCRIPTORS));
+    let current = current.map(|current| current.max(wanted));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
 
 /// Under systemd that is left to it, as it hands the relays' lines to the next process.

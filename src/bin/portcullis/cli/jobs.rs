@@ -282,20 +282,20 @@ impl Session<'_> {
     }
 
     async fn add_file(&self, path: &Path, io: &mut Io) -> anyhow::Result<()> {
-        let (name, mut content) = (path.file_name().unwrap_or_default().to_string_lossy(), Vec::new());
-        self.person.must_be(portcullis::identity::Role::Operator)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let mut upload = self.core.begin_upload(self.person, &name)?;
         if io.terminal.is_some() {
             bail!("a terminal would alter the file. Run `ssh BOX file add {name} < FILE`, without -t.");
         }
-        while content.len() <= FILE_BYTES {
+        loop {
             match io.read().await {
-                Input::Bytes(more) => content.extend(more),
+                Input::Bytes(more) => upload.append(&more).await?,
                 Input::End => break,
                 _ => {}
             }
         }
-        let bytes = content.len();
-        let sha256 = self.core.add_file(self.person, &name, content).await?;
+        let bytes = upload.bytes();
+        let sha256 = self.core.add_file(self.person, upload).await?;
         let added = serde_json::json!({ "name": name, "bytes": bytes, "sha256": sha256 });
         self.out.data(&added, |_| format!("Uploaded {name}: {bytes} bytes, SHA-256 {sha256}")).await
     }

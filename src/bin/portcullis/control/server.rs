@@ -1,6 +1,7 @@
 //! The daemon's end of the control socket.
 
 use std::fs::{self, DirBuilder, Permissions};
+use std::net::Ipv4Addr;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 
 use anyhow::Context;
@@ -11,6 +12,7 @@ use tokio::task::JoinSet;
 
 use super::{FromClient, LOCK_RETRY, messages, short_path};
 use crate::cli::{self, io::Io};
+use crate::http::connections::{Connections, Place};
 use crate::serve::Daemon;
 
 /// Only root and the daemon's own user and group can connect. The caller holds the folder's lock.
@@ -30,10 +32,13 @@ pub fn listen(folder: &Folder) -> anyhow::Result<UnixListener> {
 }
 
 pub async fn serve(listener: UnixListener, daemon: Daemon) {
-    let mut clients = JoinSet::new();
+    let (connections, mut clients) = (Connections::default(), JoinSet::new());
     loop {
         match listener.accept().await {
-            Ok((socket, _)) => drop(clients.spawn(session(socket, daemon.clone()))),
+            Ok((socket, _)) => {
+                let (daemon, place) = (daemon.clone(), connections.admit(Ipv4Addr::LOCALHOST.into()));
+                clients.spawn(async move { place.hold(session(socket, daemon, &place)).await });
+            }
             // Out of descriptors, most likely.
             Err(_) => tokio::time::sleep(LOCK_RETRY).await,
         }
@@ -42,7 +47,7 @@ pub async fn serve(listener: UnixListener, daemon: Daemon) {
 }
 
 /// The command is dropped when its client goes away.
-async fn session(socket: UnixStream, daemon: Daemon) -> Option<()> {
+async fn session(socket: UnixStream, daemon: Daemon, place: &Place) -> Option<()> {
     let person = daemon.core.local_person(socket.peer_cred().ok()?.uid());
     let (mut sink, mut stream) = messages(socket);
     let (mut io, input, mut output) = Io::new();
@@ -54,6 +59,7 @@ async fn session(socket: UnixStream, daemon: Daemon) -> Option<()> {
         }
         FromClient::Input(_) => return None,
     };
+    place.known_as(person.name());
     let forward_input = async {
         while let Some(FromClient::Input(message)) = stream.next().await {
             let _ = input.send(message).await;

@@ -1,16 +1,21 @@
 //! The cap on open connections. A full listener turns nobody away: it closes a connection of whoever
-//! holds the most, and all clients that have shown no credential count as one.
+//! holds the most, and all clients that have shown no credential count as one. Answers that wait
+//! for slow clients are capped in the same way.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-/// For each listener. Two of them stay well inside the usual limit of 1024 descriptors.
+/// For each listener.
 const MAX_CONNECTIONS: usize = 256;
+/// What the large answers of one listener may hold, until their clients have taken them.
+const MAX_UNSENT: usize = 48 << 20;
+const SMALL_ANSWER: usize = 64 << 10;
 
 #[derive(Clone, Default)]
 pub struct Connections(Arc<Mutex<Table>>);
@@ -25,6 +30,7 @@ struct Table {
 struct Entry {
     address: IpAddr,
     name: Option<String>,
+    unsent: usize,
     evicted: CancellationToken,
 }
 
@@ -40,14 +46,22 @@ impl Connections {
     pub fn admit(&self, address: IpAddr) -> Place {
         let mut table = self.0.lock();
         if table.open.len() >= MAX_CONNECTIONS {
-            let greediest = largest_group(table.open.iter(), |entry| &entry.name);
-            let victim = largest_group(greediest, |entry| entry.address).first().map(|(id, _)| **id);
-            victim.and_then(|id| table.open.remove(&id)).inspect(|entry| entry.evicted.cancel());
+            table.evict(|_, _| true);
         }
         let (id, evicted) = (table.next, CancellationToken::new());
         table.next += 1;
-        table.open.insert(id, Entry { address, name: None, evicted: evicted.clone() });
+        table.open.insert(id, Entry { address, name: None, unsent: 0, evicted: evicted.clone() });
         Place { connections: self.clone(), id, evicted }
+    }
+}
+
+impl Table {
+    /// Of the connections that count, closes the oldest of whoever has the most. Returns whether there was one.
+    fn evict(&mut self, counts: impl Fn(u64, &Entry) -> bool) -> bool {
+        let counted = self.open.iter().filter(|(id, entry)| counts(**id, entry));
+        let greediest = largest_group(counted, |entry| &entry.name);
+        let victim = largest_group(greediest, |entry| entry.address).first().map(|(id, _)| **id);
+        victim.and_then(|id| self.open.remove(&id)).inspect(|entry| entry.evicted.cancel()).is_some()
     }
 }
 
@@ -71,11 +85,39 @@ impl Place {
         }
     }
 
+    /// The same bytes, counted against `MAX_UNSENT` until they are dropped.
+    pub fn until_sent(&self, bytes: Bytes) -> Bytes {
+        if bytes.len() <= SMALL_ANSWER {
+            return bytes;
+        }
+        let mut table = self.connections.0.lock();
+        table.open.entry(self.id).and_modify(|entry| entry.unsent += bytes.len());
+        while table.open.values().map(|entry| entry.unsent).sum::<usize>() > MAX_UNSENT
+            && table.evict(|id, entry| id != self.id && entry.unsent > 0)
+        {}
+        Bytes::from_owner(Unsent(bytes, self.clone()))
+    }
+
     /// Runs `conversation` unless the place is needed first, and then gives the place up.
     pub async fn hold<T>(&self, conversation: impl Future<Output = T>) -> Option<T> {
         let outcome = self.evicted.run_until_cancelled(conversation).await;
         self.connections.0.lock().open.remove(&self.id);
         outcome
+    }
+}
+
+struct Unsent(Bytes, Place);
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Unsent {
+    fn drop(&mut self) {
+        let Self(bytes, place) = self;
+        place.connections.0.lock().open.entry(place.id).and_modify(|entry| entry.unsent -= bytes.len());
     }
 }
 
@@ -113,6 +155,20 @@ mod tests {
         let newcomer = connections.admit(address(1));
         (0..600).for_each(|_| connections.admit(address(1)).known_as("greedy"));
         assert!(!newcomer.evicted.is_cancelled());
+    }
+
+    #[test]
+    fn answers_that_are_not_taken_close_only_their_own_clients_connections() {
+        let (connections, answer) = (Connections::default(), Bytes::from(vec![0; MAX_UNSENT / 4]));
+        let places = ["slow", "stalled", "stalled", "stalled", "stalled"].map(|name| {
+            let place = connections.admit(address(1));
+            place.known_as(name);
+            place
+        });
+        (0..9).for_each(|_| drop(places[0].until_sent(answer.clone())));
+        let _unsent = places.each_ref().map(|place| place.until_sent(answer.clone()));
+        let closed = places.each_ref().map(|place| place.evicted.is_cancelled());
+        assert_eq!(closed, [false, true, false, false, false]);
     }
 
     #[tokio::test]

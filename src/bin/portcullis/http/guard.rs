@@ -1,9 +1,7 @@
 //! Checks that every request passes, whatever its route, and the HTTP form of a refusal.
 
-use std::time::Duration;
-
 use axum::Extension;
-use axum::body::{Body, HttpBody};
+use axum::body::HttpBody;
 use axum::extract::{Request, State};
 use axum::http::header::{
     AUTHORIZATION, HOST, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
@@ -12,16 +10,11 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
-use futures_util::StreamExt;
 use portcullis::{Code, Core, Refusal, limits};
-use tokio::time::timeout;
 
 use super::Visitor;
+use super::body::too_large;
 use crate::tls::{self, Certificates};
-
-const BODY_DEADLINE: Duration = Duration::from_secs(30);
-const DISCARD_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Guard {
@@ -38,7 +31,7 @@ pub async fn check(
     let mut response = match guard.addressed_to_us(request.headers(), &visitor) {
         Err(refusal) => refuse(&refusal),
         Ok(()) if request.body().size_hint().lower() > limits::HTTP_BODY as u64 => {
-            too_large(request.into_body().into_data_stream())
+            too_large(request.into_body().into_data_stream(), limits::HTTP_BODY)
         }
         Ok(()) => next.run(request).await,
     };
@@ -88,37 +81,6 @@ pub fn bearer(headers: &HeaderMap) -> Result<&str, Refusal> {
             "Send the header `Authorization: Bearer TOKEN`, with a token from `portcullis agent add`.",
         ),
     }
-}
-
-/// The whole body, within the limits on size and time. Check the caller's credential first.
-pub async fn read_body(body: Body) -> Result<Bytes, Box<Response>> {
-    let read = async {
-        let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
-        while let Some(chunk) = chunks.next().await {
-            let chunk = chunk.map_err(|_| {
-                (StatusCode::BAD_REQUEST, "The body was cut off. Send it again.\n").into_response()
-            })?;
-            if whole.len() + chunk.len() > limits::HTTP_BODY {
-                return Err(too_large(chunks).into());
-            }
-            whole.extend_from_slice(&chunk);
-        }
-        Ok(whole.into())
-    };
-    timeout(BODY_DEADLINE, read).await.unwrap_or_else(|_| {
-        let advice = format!("The body took over {} s to arrive. Send it again.\n", BODY_DEADLINE.as_secs());
-        Err((StatusCode::REQUEST_TIMEOUT, advice).into_response().into())
-    })
-}
-
-fn too_large(rest: axum::body::BodyDataStream) -> Response {
-    // Most clients read only once they have sent everything, and closing on them would lose the answer.
-    tokio::spawn(timeout(DISCARD_DEADLINE, rest.all(|chunk| std::future::ready(chunk.is_ok()))));
-    let advice = format!(
-        "The body is over the limit of {} MiB. Split the work into smaller calls.\n",
-        limits::HTTP_BODY >> 20
-    );
-    (StatusCode::PAYLOAD_TOO_LARGE, advice).into_response()
 }
 
 /// In plain text, which MCP clients show as it is.

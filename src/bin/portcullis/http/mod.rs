@@ -1,5 +1,6 @@
 //! The HTTP listener that every web-facing way in shares.
 
+mod body;
 pub mod connections;
 mod guard;
 mod metrics;
@@ -13,6 +14,8 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
+use futures_util::TryFutureExt;
+use http_body_util::BodyExt;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -24,13 +27,16 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use crate::tls::Certificates;
+pub use body::{Sender, read_body};
 use connections::{Connections, Place};
 use guard::Guard;
-pub use guard::{bearer, read_body, refuse};
+pub use guard::{bearer, refuse};
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 /// For a request's head, counted from the end of the last response: so also the limit on idling.
 const HEAD_DEADLINE: Duration = Duration::from_secs(30);
+/// For a client that takes none of what waits for it, or has gone without a word.
+const STALL_DEADLINE: Duration = Duration::from_secs(120);
 const MAX_HEAD: usize = 64 << 10;
 /// The first byte of every TLS handshake.
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
@@ -130,6 +136,7 @@ struct Site {
 impl Site {
     async fn welcome(self, stream: TcpStream, place: Place) -> anyhow::Result<()> {
         stream.set_nodelay(true)?;
+        rustix::net::sockopt::set_tcp_user_timeout(&stream, STALL_DEADLINE.as_millis() as u32)?;
         let visitor =
             Visitor { local: stream.local_addr()?.ip(), peer: stream.peer_addr()?, secure: false, place };
         let Some(acceptor) = self.acceptor else { return converse(stream, self.routes, visitor).await };
@@ -151,7 +158,9 @@ async fn converse(
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(visitor.clone());
-        routes.call(request)
+        let place = visitor.place.clone();
+        let count = move |frame: hyper::body::Frame<_>| frame.map_data(|bytes| place.until_sent(bytes));
+        routes.call(request).map_ok(|response| response.map(|body| body.map_frame(count)))
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE).max_buf_size(MAX_HEAD);

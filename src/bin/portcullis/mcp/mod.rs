@@ -27,12 +27,14 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
-use crate::http::{Visitor, bearer, read_body, refuse};
+use crate::http::{Sender, Visitor, bearer, read_body, refuse};
 use table::Table;
 
 /// A call that ends sooner is answered in plain JSON, with no event stream.
 const FIRST_PROGRESS: Duration = Duration::from_secs(1);
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
+/// How long a call goes on after its client has gone: time to make its request, but not to wait for the end.
+const LINGER: Duration = Duration::from_secs(2);
 
 type Transport = StreamableHttpService<Server, NeverSessionManager>;
 
@@ -59,8 +61,11 @@ async fn endpoint(
     };
     visitor.known_as(&format!("agent:{}", agent.name()));
     head.extensions.insert(agent);
-    match read_body(body).await {
-        Ok(body) => transport.handle(Request::from_parts(head, Full::new(body))).await.into_response(),
+    match read_body(body, Sender::Agent).await {
+        Ok((body, turn)) => {
+            head.extensions.insert(turn);
+            transport.handle(Request::from_parts(head, Full::new(body))).await.into_response()
+        }
         Err(response) => *response,
     }
 }
@@ -133,8 +138,8 @@ impl ServerHandler for Server {
         }
     }
 
-    /// rmcp runs this in a task of its own and only signals a disconnect. The signal is ignored: a
-    /// request must not depend on the connection that brought it.
+    /// rmcp runs this in a task of its own and only signals a disconnect. A request that has been
+    /// made goes on regardless: it must not depend on the connection that brought it.
     async fn call_tool(
         &self,
         call: CallToolRequestParams,
@@ -142,9 +147,14 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let agent = agent_of(&context)?;
         let tool = self.tools.named(&call.name).map_err(|why| ErrorData::invalid_params(why, None))?;
+        let abandoned = async {
+            context.ct.cancelled().await;
+            tokio::time::sleep(LINGER).await;
+        };
         let outcome = tokio::select! {
             outcome = tool.call(self.core.clone(), agent.clone(), call.arguments.unwrap_or_default()) => outcome,
             never = report_progress(&context) => match never {},
+            () = abandoned => return Err(ErrorData::internal_error("The client has gone.", None)),
         };
         Ok(match outcome {
             Ok(result) => CallToolResult::structured(result),

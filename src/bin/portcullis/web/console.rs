@@ -11,7 +11,7 @@ use portcullis::{Code, Refusal, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
 use super::call::Call;
 use super::socket::{self, Receiver, Sender};
@@ -23,6 +23,7 @@ const WINDOW: usize = 128 << 10;
 const MAX_LAG: u64 = 4 << 20;
 /// Keys and orders that wait behind a paste.
 const QUEUE: usize = 256;
+const QUEUE_BYTES: usize = 2 << 20;
 const BREAK: Duration = Duration::from_millis(500);
 
 pub fn routes(api: &mut Api) {
@@ -66,6 +67,9 @@ enum Order {
     },
 }
 
+/// An order, with its part of `QUEUE_BYTES`.
+type Waiting = (Order, OwnedSemaphorePermit);
+
 async fn converse(c: Call, opening: Opening, out: Arc<Sender>, from_page: Receiver) -> Option<()> {
     let start = opening.offset.map_or(StartAt::Recent, StartAt::Offset);
     let options = AttachOptions { mode: opening.mode, start, max_lag: MAX_LAG, ..AttachOptions::default() };
@@ -106,13 +110,14 @@ async fn listen(
     mut from_page: Receiver,
     out: &Sender,
     undrawn: &watch::Sender<usize>,
-    orders: mpsc::Sender<Order>,
+    orders: mpsc::Sender<Waiting>,
     stop: &Notify,
 ) -> Option<()> {
+    let room = Arc::new(Semaphore::new(QUEUE_BYTES));
     loop {
-        let order = match from_page.next().await? {
-            Message::Binary(keys) => Ok(Order::Keys(keys)),
-            Message::Text(text) => serde_json::from_str(&text),
+        let (size, order) = match from_page.next().await? {
+            Message::Binary(keys) => (keys.len(), Ok(Order::Keys(keys))),
+            Message::Text(text) => (text.len(), serde_json::from_str(&text)),
             _ => continue,
         };
         match order {
@@ -121,7 +126,8 @@ async fn listen(
             }
             Ok(Order::Stop) => stop.notify_one(),
             Ok(order) => {
-                if orders.try_send(order).is_err() {
+                let room = room.clone().try_acquire_many_owned(size as u32);
+                if !room.is_ok_and(|room| orders.try_send((order, room)).is_ok()) {
                     // With a key missing, the rest could spell something else.
                     stop.notify_one();
                     let problem =
@@ -142,12 +148,12 @@ async fn listen(
 async fn obey(
     keyboard: &Keyboard,
     out: &Sender,
-    mut queue: mpsc::Receiver<Order>,
+    mut queue: mpsc::Receiver<Waiting>,
     stop: &Notify,
 ) -> Option<()> {
     loop {
         let next = async {
-            let order = queue.recv().await?;
+            let (order, _room) = queue.recv().await?;
             Some((matches!(order, Order::Paste { .. }), carry_out(keyboard, order).await))
         };
         let (ends_paste, result) = tokio::select! {

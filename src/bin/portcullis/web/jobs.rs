@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
-use portcullis::identity::{Caller, Role};
+use portcullis::identity::Caller;
 use portcullis::limits::DEFAULT_WAIT;
 use portcullis::ops::{GetConfig, GetEvents, JobOrder, RequestResult};
-use portcullis::store::files::FILE_BYTES;
+use portcullis::store::files::{Upload, check_size};
 use portcullis::{Code, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use super::call::Call;
 use super::table::{Api, Download, Nothing};
 
 /// Files that have come in part, by user and name. A further one pushes out the one that has waited longest.
-static UPLOADS: Mutex<VecDeque<(UploadKey, Vec<u8>)>> = Mutex::new(VecDeque::new());
+static UPLOADS: Mutex<VecDeque<(UploadKey, Upload)>> = Mutex::new(VecDeque::new());
 const MOST_UPLOADS: usize = 2;
 
 type UploadKey = (String, String);
@@ -121,35 +121,32 @@ async fn follow(c: Call, Nothing {}: Nothing) -> Result<RequestResult> {
     }
 }
 
-async fn upload(c: Call, piece: Piece) -> Result<Uploaded> {
-    c.person.must_be(Role::Operator)?;
-    let Some(content) = gather((c.person.name().into(), c.part("name").into()), piece)? else {
-        return Ok(Uploaded { sha256: None });
+async fn upload(c: Call, Piece { offset, total, base64 }: Piece) -> Result<Uploaded> {
+    let key = (c.person.name().into(), c.part("name").into());
+    let mut upload = match take_upload(&key).filter(|_| offset > 0) {
+        Some(earlier) => earlier,
+        None => c.core.begin_upload(&c.person, c.part("name"))?,
     };
-    Ok(Uploaded { sha256: Some(c.core.add_file(&c.person, c.part("name"), content).await?) })
-}
-
-/// Returns the file once it is whole.
-fn gather(key: UploadKey, Piece { offset, total, base64 }: Piece) -> Result<Option<Vec<u8>>> {
-    if total > FILE_BYTES {
-        let problem = format!("The file has {total} bytes, and the limit is {} MiB.", FILE_BYTES >> 20);
-        return Code::Limit.refuse(problem, "Load it over the network.");
-    }
+    check_size(total)?;
     let bytes = data_encoding::BASE64.decode(base64.as_bytes());
     let bytes = bytes
         .map_err(|error| Code::BadArgument.because(format!("`base64`: {error}."), "Encode it again."))?;
-    let mut uploads = UPLOADS.lock();
-    let earlier = uploads.iter().position(|(other, _)| *other == key).and_then(|at| uploads.remove(at));
-    let mut content = earlier.filter(|_| offset > 0).map(|(_, content)| content).unwrap_or_default();
-    if content.len() != offset || offset + bytes.len() > total {
+    if upload.bytes() != offset || offset + bytes.len() > total {
         return Code::Conflict
             .refuse("That piece does not follow on from the last.", "Upload the file again.");
     }
-    content.extend(bytes);
-    if content.len() == total {
-        return Ok(Some(content));
+    upload.append(&bytes).await?;
+    if upload.bytes() == total {
+        return Ok(Uploaded { sha256: Some(c.core.add_file(&c.person, upload).await?) });
     }
-    uploads.push_front((key, content));
+    let mut uploads = UPLOADS.lock();
+    uploads.push_front((key, upload));
     uploads.truncate(MOST_UPLOADS);
-    Ok(None)
+    Ok(Uploaded { sha256: None })
+}
+
+fn take_upload(key: &UploadKey) -> Option<Upload> {
+    let mut uploads = UPLOADS.lock();
+    let at = uploads.iter().position(|(other, _)| other == key)?;
+    uploads.remove(at).map(|(_, upload)| upload)
 }

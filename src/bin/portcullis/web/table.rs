@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::call::{Caller, Guest};
 use super::openapi::{Answer, Description};
-use crate::http::{Visitor, read_body, refuse};
+use crate::http::{Sender, Visitor, read_body, refuse};
 use crate::tls::Certificates;
 
 /// The input of a route that takes none.
@@ -94,8 +94,9 @@ impl Api {
                     Ok(caller) => caller,
                     Err(refusal) => return refused(&refusal),
                 };
-                let body = match read_body(body).await {
-                    Ok(body) => body,
+                let sender = if C::SIGNED_IN { Sender::Person } else { Sender::Stranger };
+                let (body, _turn) = match read_body(body, sender).await {
+                    Ok(read) => read,
                     Err(response) => return *response,
                 };
                 let input = if in_query { from_query(&uri) } else { from_body(&body) };
