@@ -1,89 +1,164 @@
-"""The time from pressing a key in OpenSSH's client to seeing its echo, on a device that echoes at once.
+"""The time from pressing a key to seeing its echo, on a device that echoes at once.
 
-Each contender has its own PTY with `cat` at the far end, and they take turns with a pause between keys,
-so that a busy spell falls on both alike and each key finds its path idle, as a typist's does. Portcullis
-runs with its defaults, so the console is recorded.
+Each contender has its own PTY with `cat` at the far end. Portcullis runs with its defaults, so the console is
+recorded. Keys are timed back to back, and again with a pause in which the path goes idle, as a typist's does.
 """
 
-import argparse
-import getpass
+import itertools
+import json
 import os
-import statistics
+import select
+import string
 import subprocess
-import time
-import tty
 
-from harness import Box
-from harness.people import User, listen_for_ssh, start_sshd
+import websocket
 
-WARM_UP = 50
-PAUSE = 0.01
+from harness import PATIENCE, Box, eventually
+from harness.browser import Script, add_user
+from harness.people import User, listen_for_ssh
+from kit import heading, peers, scaled, take_turns, time_table
+
+KEYS = scaled(600)
+PAUSE = 0.005
+GOAL = {"Portcullis": 0.75}
 
 
 def echoing_line(box):
-    master, line = os.openpty()
-    tty.setraw(line)
-    cat = subprocess.Popen(["cat"], stdin=master, stdout=master)
-    box._cleanup.callback(cat.kill)
-    return os.ttyname(line)
+    device, path = peers.open_line(box)
+    peers.run(box, "cat", stdin=device, stdout=device)
+    return path
 
 
-def typist(box, command):
-    """Returns a function that types one key and waits for it, once the session has proved that it echoes."""
-    client = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
-    box._cleanup.callback(client.kill)
-    # Long enough for picocom to open its port, which discards what was typed before.
-    time.sleep(2)
-    client.stdin.write(b"@@@")
-    greeting = b""
-    while not greeting.endswith(b"@@@"):
-        greeting += (more := client.stdout.read(1))
-        assert more, f"{command} ended after {greeting!r}"
+class Typist:
+    """Types one key for each call. Subclasses have `send`, `receive` and `fileno`."""
 
-    def press(key):
-        client.stdin.write(key)
-        return client.stdout.read(4096)
+    def __init__(self):
+        self._keys = itertools.cycle(letter.encode() for letter in string.ascii_lowercase)
+        # picocom discards what was typed before it opened its port.
+        eventually(self._echoes, "an echo")
 
-    return press
+    def _echoes(self):
+        self.send(b"@")
+        heard = b""
+        while select.select([self], [], [], 0.5)[0]:
+            heard += (more := self.receive())
+            self.drawn(more)
+        return heard.endswith(b"@")
 
+    def drawn(self, output):
+        """What the client does once it has shown output."""
 
-def measure(contenders, rounds):
-    """Microseconds for each contender, from keys whose echo was checked."""
-    times = {name: [] for name in contenders}
-    for count in range(WARM_UP + rounds):
-        key = bytes([ord("a") + count % 26])
-        for name, press in contenders.items():
-            time.sleep(PAUSE)
-            started = time.perf_counter()
-            echo = press(key)
-            times[name].append((time.perf_counter() - started) * 1e6)
-            assert echo == key, f"{name} echoed {echo!r} for {key!r}"
-    return {name: runs[WARM_UP:] for name, runs in times.items()}
+    def __call__(self):
+        self.send(key := next(self._keys))
+        while not (echo := self.receive()):
+            pass
+        return self, key, echo
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=1000)
-    rounds = parser.parse_args().rounds
-    with Box() as box:
-        listen_for_ssh(box).config["hosts"]["sw1"] = {"serial": echoing_line(box), "baud": 115200}
-        ann = User(box, "ann", "operator")
-        box.start()
-        quiet = ["-tt", "-oLogLevel=error"]
-        sshd = [*quiet, "-p", str(start_sshd(box, ann.public_key)), "-l", getpass.getuser()]
-        picocom = f"exec picocom --quiet --baud 115200 {echoing_line(box)}"
-        contenders = {
-            "Portcullis": typist(box, ann.command(host="sw1", options=quiet)),
-            "sshd with picocom": typist(box, ann.command(picocom, options=sshd)),
-        }
-        times = measure(contenders, rounds)
+class OnDescriptors(Typist):
+    def __init__(self, keys, screen):
+        self._keyboard, self._screen = keys, screen
+        super().__init__()
 
-    peer = statistics.median(times["sshd with picocom"])
-    print(f"{f'{rounds} keys':22}{'median µs':>10}{'p95 µs':>10}{'of peer':>10}")
-    for name, runs in times.items():
-        median, p95 = statistics.median(runs), statistics.quantiles(runs, n=20)[-1]
-        print(f"{name:22}{median:10.0f}{p95:10.0f}{median / peer:10.2f}")
+    def fileno(self):
+        return self._screen.fileno()
+
+    def send(self, key):
+        os.write(self._keyboard.fileno(), key)
+
+    def receive(self):
+        output = os.read(self.fileno(), 4096)
+        assert output, "the session has ended"
+        return output
 
 
-if __name__ == "__main__":
-    main()
+class OnWebSocket(Typist):
+    def __init__(self, url, certificate, **options):
+        trust = {"ca_certs": certificate}
+        self._socket = websocket.create_connection(url, PATIENCE, sslopt=trust, **options)
+        self.greet()
+        super().__init__()
+
+    def fileno(self):
+        return self._socket.fileno()
+
+
+class OnPage(OnWebSocket):
+    def greet(self):
+        self._socket.send(json.dumps({"type": "resize", "columns": 80, "rows": 24}))
+
+    def send(self, key):
+        self._socket.send_binary(key)
+
+    def receive(self):
+        kind, frame = self._socket.recv_data(control_frame=True)
+        return frame[8:] if kind == websocket.ABNF.OPCODE_BINARY else b""
+
+    def drawn(self, output):
+        self._socket.send(json.dumps({"type": "drawn", "bytes": len(output)}))
+
+
+class OnTtyd(OnWebSocket):
+    DATA = b"0"
+
+    def greet(self):
+        self._socket.send(json.dumps({"AuthToken": "", "columns": 80, "rows": 24}))
+
+    def send(self, key):
+        self._socket.send_binary(self.DATA + key)
+
+    def receive(self):
+        _, frame = self._socket.recv_data(control_frame=True)
+        return frame[1:] if frame.startswith(self.DATA) else b""
+
+
+def is_echo(result):
+    typist, key, echo = result
+    typist.drawn(echo)
+    return echo == key
+
+
+def compare(typists, against):
+    for pause, caption in (0, "Back to back"), (PAUSE, f"After a pause of {PAUSE * 1000:g} ms"):
+        print(f"{caption}:\n")
+        time_table(take_turns(typists, KEYS, is_echo, warm_up=50, pause=pause), against, GOAL)
+
+
+def through_ssh(box, ann, host):
+    def client(command):
+        process = peers.run(box, *command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        return OnDescriptors(process.stdin, process.stdout)
+
+    def ser2net(options):
+        _, [connection] = peers.ser2net(box, [echoing_line(box)], options)
+        return OnDescriptors(connection, connection)
+
+    sshd = peers.Sshd(box, ann)
+    heading("A key's echo through OpenSSH's client")
+    typists = {
+        "Portcullis": client(ann.command(host=host, options=peers.AT_A_TERMINAL)),
+        "sshd with picocom": client(sshd.command(*peers.picocom(echoing_line(box)))),
+        "sshd alone, with `cat` on its own PTY": client(sshd.command("sh -c 'stty raw -echo; exec cat'")),
+        "ser2net on plain TCP": ser2net({}),
+        "ser2net on plain TCP, tuned": ser2net({"chardelay": "false"}),
+    }
+    compare(typists, against="sshd with picocom")
+
+
+def through_websocket(box, host):
+    page = f"wss://127.0.0.1:{box.https_port}/api/hosts/{host}/console"
+    port, certificate = peers.ttyd(box, echoing_line(box))
+    heading("A key's echo over the page's WebSocket")
+    typists = {
+        "Portcullis": OnPage(page, box.ca_file, header=Script(box, add_user(box)).headers),
+        "ttyd with picocom": OnTtyd(f"wss://127.0.0.1:{port}/ws", certificate, subprotocols=["tty"]),
+    }
+    compare(typists, against="ttyd with picocom")
+
+
+with Box() as box:
+    for_ssh, for_page = peers.add_hosts(listen_for_ssh(box), [echoing_line(box), echoing_line(box)])
+    ann = User(box, "ann", "operator")
+    box.start()
+    through_ssh(box, ann, for_ssh)
+    through_websocket(box, for_page)

@@ -1,27 +1,47 @@
-"""The time from asking for one command to holding its output, on a device that answers at once.
+"""The time from asking for a command to holding its output, on a device that answers at once or is paced.
 
-Each contender has its own PTY with the same scripted device, and they take turns, so that a busy spell
-on the machine falls on all alike. MCP servers are called with bare JSON-RPC on a connection that stays
-open. Portcullis runs with its defaults: the gate, the durable audit log and recording are all on.
+Each contender has its own PTY with the same scripted device. MCP servers are called with bare JSON-RPC on a
+connection that stays open. Portcullis runs with its defaults: the gate, the synced audit log and recording.
 """
 
-import argparse
-import contextlib
 import json
 import statistics
 import subprocess
-import sys
 import time
-from pathlib import Path
 from unittest import mock
 
 import netmiko
 
 from harness import Box, Device
+from kit import heading, peers, scaled, take_turns, time_table
 
 COMMAND = "show version"
-OUTPUT = "Test OS 1.0"
-WARM_UP = 5
+SHORT = "Test OS 1.0"
+TWO_KB = "\n".join(
+    f"Module {number:02} is present and passed its self test ".ljust(62, ".") for number in range(32)
+)
+WARM_UP = 2
+USB_FRAME = 0.001
+
+
+class Switch(Device):
+    """With a `baud`, bytes come a USB frame at a time, and none before a wire would have carried it."""
+
+    def __init__(self, box, output, baud=None):
+        super().__init__({COMMAND: output})
+        box._cleanup.callback(self.close)
+        self.baud, self._character = baud or peers.BAUD, baud and 10 / baud
+
+    def _write(self, fd, data):
+        if not self._character:
+            return super()._write(fd, data)
+        began, sent = time.perf_counter(), 0
+        while sent < len(data):
+            left = began + len(data) * self._character - time.perf_counter()
+            time.sleep(max(0, min(left, USB_FRAME)))
+            due = int((time.perf_counter() - began) / self._character)
+            super()._write(fd, data[sent:due])
+            sent = due
 
 
 def portcullis_over_https(box, agent):
@@ -58,65 +78,65 @@ def portcullis_through_bridge(box, agent):
     return lambda: call("execute_command", host="sw2", command=COMMAND, reason="benchmark")["output"]
 
 
-def expty(stack, device):
-    program = Path(sys.executable).with_name("expty-mcp")
-    call = tools_on_stdio(
-        stack.enter_context(subprocess.Popen([program], stderr=subprocess.DEVNULL, **PIPES))
-    )
-    call("serial", port=device.path, baudrate=115200)
-    return lambda: call("exec_expect", command=COMMAND, prompts=[device.prompt])["output"]
+def mended(output):
+    """Both peers make two newlines of a CR LF that arrives in two reads."""
+    return output.replace("\n\n", "\n")
+
+
+def expty(box, device):
+    call = tools_on_stdio(peers.run(box, "expty-mcp", stderr=subprocess.DEVNULL, **PIPES))
+    call("serial", port=device.path, baudrate=device.baud)
+    return lambda: mended(call("exec_expect", command=COMMAND, prompts=[device.prompt])["output"])
 
 
 def netmiko_session(device, **options):
     # netmiko opens only ports that the system lists, and a PTY is not listed.
     with mock.patch("netmiko.base_connection.check_serial_port", lambda port: port):
-        settings = {"port": device.path, "baudrate": 115200}
+        settings = {"port": device.path, "baudrate": device.baud}
         session = netmiko.ConnectHandler(device_type="cisco_ios_serial", serial_settings=settings)
-    return lambda: session.send_command(COMMAND, **options)
+    return lambda: mended(session.send_command(COMMAND, **options))
 
 
-def measure(contenders, rounds):
-    """Milliseconds for each contender, from runs whose output was checked."""
-    times = {name: [] for name in contenders}
-    for _ in range(WARM_UP + rounds):
-        for name, run in contenders.items():
-            started = time.perf_counter()
-            output = run()
-            times[name].append((time.perf_counter() - started) * 1000)
-            assert OUTPUT in output, f"{name} returned {output!r}"
-    return {name: runs[WARM_UP:] for name, runs in times.items()}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=200)
-    rounds = parser.parse_args().rounds
-    with Box() as box, contextlib.ExitStack() as stack:
-        devices = [box.device("sw1"), box.device("sw2")]
-        box.rule("allow", commands=[COMMAND])
-        agent = box.start().agent()
+def measure(output, baud, rounds, everyone):
+    with Box() as box:
+        used = []
 
         def device():
-            return stack.enter_context(contextlib.closing(Device()))
+            used.append(Switch(box, output, baud))
+            return used[-1]
 
-        ours = {
-            "Portcullis over HTTPS": portcullis_over_https(box, agent),
-            "Portcullis through bridge": portcullis_through_bridge(box, agent),
-        }
-        peers = {
-            "expty-mcp": expty(stack, device()),
-            "netmiko": netmiko_session(device()),
-            "netmiko, tuned": netmiko_session(device(), expect_string="sw1#", cmd_verify=False),
-        }
-        times = measure(ours | peers, rounds)
-        assert all(device.commands.count(COMMAND) == WARM_UP + rounds for device in devices)
-
-    fastest_peer = min(statistics.median(times[name]) for name in peers)
-    print(f"{f'{rounds} rounds':28}{'median ms':>10}{'p95 ms':>10}{'of fastest peer':>18}")
-    for name, runs in times.items():
-        median, p95 = statistics.median(runs), statistics.quantiles(runs, n=20)[-1]
-        print(f"{name:28}{median:10.2f}{p95:10.2f}{median / fastest_peer:18.2f}")
+        for name in ["sw1", "sw2"] if everyone else ["sw1"]:
+            line = device()
+            box.attach(name, line, baud=line.baud)
+        box.rule("allow", commands=[COMMAND])
+        agent = box.start().agent()
+        contenders = {"Portcullis": portcullis_over_https(box, agent)}
+        if everyone:
+            contenders["Portcullis through `bridge`"] = portcullis_through_bridge(box, agent)
+        contenders["expty-mcp"] = expty(box, device())
+        contenders["netmiko, tuned"] = netmiko_session(device(), expect_string="sw1#", cmd_verify=False)
+        if everyone:
+            contenders["netmiko"] = netmiko_session(device())
+        times = take_turns(contenders, rounds, lambda text: output in text, WARM_UP)
+        assert all(line.commands.count(COMMAND) == WARM_UP + rounds for line in used)
+        return times
 
 
-if __name__ == "__main__":
-    main()
+def at_once():
+    heading("One allowed command")
+    times = measure(SHORT, None, scaled(200), everyone=True)
+    ours = [name for name in times if name.startswith("Portcullis")]
+    fastest = min(times.keys() - ours, key=lambda name: statistics.median(times[name]))
+    time_table(times, fastest, dict.fromkeys(ours, 0.5))
+
+
+def paced(baud, rounds, goal):
+    heading(f"2 KB of output at {baud} baud")
+    printed = f"{COMMAND}\n{TWO_KB}\nsw1#".replace("\n", "\r\n")
+    wire = {"the wire": [len(printed) * 10 / baud] * 2}
+    time_table(wire | measure(TWO_KB, baud, scaled(rounds), everyone=False), "the wire", {"Portcullis": goal})
+
+
+at_once()
+paced(9600, rounds=5, goal=1.05)
+paced(115200, rounds=30, goal=1.15)

@@ -1,65 +1,124 @@
-"""The daemon's CPU while 48 ports each stream 115200 baud in the 62-byte packets of a USB adapter.
+"""What a server costs while 48 ports each stream 115200 baud in the 62-byte packets of a USB adapter.
 
-Run it with PYTHONPATH=tests/e2e, and PORTCULLIS_BIN naming the program. It checks that no byte is lost.
+Servers run one after another on the same stream. Only the server's processes count, not the viewers'. Every
+recording and every viewer's copy must equal what was sent.
 """
 
-import argparse
+import functools
 import os
 import subprocess
 import time
-import tty
-from pathlib import Path
 
 from harness import Box, eventually
+from harness.people import User, listen_for_ssh
+from kit import Usage, heading, memory_mib, peers, scaled, table, verdict
 
-PACKET = b"%LINK-3-UPDOWN: Interface GigabitEthernet1/0/1, changed state"[:60] + b"\r\n"
-PERIOD = len(PACKET) / 11520
+PORTS = 48
+SECONDS = scaled(15)
+PACKET = 62
+PERIOD = PACKET * 10 / peers.BAUD
+PROBE = b"@"
+# Sends every 50 ms, as Portcullis does on a line that only streams. Echo is then as slow.
+BATCHING = {"dev-to-net-bufsize": 4096, "chardelay-min": 50_000, "chardelay-max": 50_000}
 
 
-def cpu_seconds(pid):
-    return (
-        sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
-    )
+def packets(port):
+    for count in range(int(SECONDS / PERIOD)):
+        line = f"{count:06}: Gi1/0/{port} {count * 7919 % 100_000} packets input, {count * port % 997} runts "
+        yield line.ljust(PACKET - 2, ".").encode() + b"\r\n"
 
 
-def stream(masters, seconds):
-    """Ports take turns, as independent adapters do. Returns the packets that each was sent."""
-    began, rounds = time.monotonic(), int(seconds / PERIOD)
-    for turn in range(rounds * len(masters)):
-        if (early := began + turn * PERIOD / len(masters) - time.monotonic()) > 0:
+def stream(devices, sent):
+    """Ports take turns, as independent adapters do."""
+    began = time.monotonic()
+    for turn in range(len(sent[0]) * PORTS):
+        if (early := began + turn * PERIOD / PORTS - time.monotonic()) > 0:
             time.sleep(early)
-        os.write(masters[turn % len(masters)], PACKET)
-    return rounds
+        count, port = divmod(turn, PORTS)
+        os.write(devices[port], sent[port][count])
 
 
-def measure(ports, seconds, watched):
+def viewer(box, device, *command, stdin=subprocess.PIPE):
+    """Returns what reads its copy, once output reaches it."""
+    copy = box.dir / f"viewer-{device}"
+    with copy.open("wb") as screen:
+        peers.run(box, *command, stdin=stdin, stdout=screen)
+    eventually(lambda: os.write(device, PROBE) and PROBE in copy.read_bytes(), f"{command} to show output")
+    return copy.read_bytes
+
+
+def viewers(box, devices, commands):
+    return [viewer(box, device, *command) for device, command in zip(devices, commands, strict=True)]
+
+
+# Each server gives its process id, and lists of what reads a copy of each port.
+
+
+def portcullis(box, devices, paths, watched):
+    hosts = peers.add_hosts(listen_for_ssh(box), paths)
+    ann = User(box, "ann", "operator")
+    box.start()
+    copies = [[lambda host=host: box.cli("log", host, "--raw", text=False).stdout for host in hosts]]
+    if watched:
+        commands = [ann.command(host=host, options=peers.AT_A_TERMINAL) for host in hosts]
+        copies.append(viewers(box, devices, commands))
+    return box.daemon.pid, copies
+
+
+def conserver(box, _, paths):
+    process, logs = peers.conserver(box, paths)
+    return process.pid, [[log.read_bytes for log in logs]]
+
+
+def ser2net(box, devices, paths, options):
+    process, connections = peers.ser2net(box, paths, options)
+    ends = zip(devices, connections, strict=True)
+    return process.pid, [[viewer(box, device, "cat", stdin=connection) for device, connection in ends]]
+
+
+def sshd(box, devices, paths):
+    server = peers.Sshd(box, User(listen_for_ssh(box), "ann"))
+    commands = [server.command(*peers.picocom(path)) for path in paths]
+    return server.pid, [viewers(box, devices, commands)]
+
+
+def measure(server):
+    """Per cent of a core, and MiB."""
     with Box() as box:
-        ptys = {f"sw{number}": os.openpty() for number in range(ports)}
-        for name, (_, line) in ptys.items():
-            tty.setraw(line)
-            box.config["hosts"][name] = {"serial": os.ttyname(line), "baud": 115200}
-        box.start()
-        for name in ptys if watched else []:
-            with (box.dir / name).open("wb") as copy:
-                pipes = {"stdin": subprocess.DEVNULL, "stdout": copy, "stderr": subprocess.PIPE}
-                box.spawn("console", name, "--watch", **pipes).stderr.readline()
-        before, began = cpu_seconds(box.daemon.pid), time.monotonic()
-        sent = PACKET * stream([master for master, _ in ptys.values()], seconds)
-        share = (cpu_seconds(box.daemon.pid) - before) / (time.monotonic() - began)
-        for name in ptys:
-            eventually(lambda name=name: box.cli("log", name, "--raw", text=False).stdout == sent, name)
-            eventually(lambda name=name: not watched or (box.dir / name).read_bytes() == sent, name)
-        return share
+        devices, paths = zip(*(peers.open_line(box) for _ in range(PORTS)), strict=True)
+        pid, copies = server(box, devices, paths)
+        sent = [list(packets(port)) for port in range(PORTS)]
+        # What comes before the last of these is the server's greeting.
+        for device in devices:
+            os.write(device, PROBE)
+        with Usage(pid) as usage:
+            stream(devices, sent)
+        memory = memory_mib(pid)
+        for readers in copies:
+            for read, whole in zip(readers, map(b"".join, sent), strict=True):
+                eventually(lambda r=read, w=whole: r().rpartition(PROBE)[2] == w, "a copy with every byte")
+        return usage.cpu, memory
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ports", type=int, default=48)
-    parser.add_argument("--seconds", type=float, default=10)
-    options = parser.parse_args()
-    for label, watched in ("recording only", False), ("a `console --watch` on each", True):
-        print(f"{label}: {measure(options.ports, options.seconds, watched):.1%} of a core")
+def compare(servers, against, most_mib=None):
+    costs, rows = {name: measure(server) for name, server in servers.items()}, []
+    for name, (cpu, memory) in costs.items():
+        ratio, ours = cpu / costs[against][0], name == "Portcullis"
+        goals = [verdict(ratio, 0.5), verdict(memory, most_mib, " MiB")] if ours else []
+        rows.append(
+            [name, f"{cpu:.1f}%", f"{ratio:.2f}", f"{memory:.0f} MiB", "; ".join(filter(None, goals))]
+        )
+    table(["", "Of one core", f"Of {against}", "Memory", "Goal"], rows)
 
 
-if __name__ == "__main__":
-    main()
+heading(f"{PORTS} streaming ports, recorded")
+compare({"Portcullis": functools.partial(portcullis, watched=False), "conserver": conserver}, "conserver")
+
+heading(f"{PORTS} streaming ports with a viewer on each")
+with_viewers = {
+    "Portcullis": functools.partial(portcullis, watched=True),
+    "ser2net on plain TCP": functools.partial(ser2net, options={}),
+    "ser2net on plain TCP, tuned": functools.partial(ser2net, options=BATCHING),
+    "sshd with picocom": sshd,
+}
+compare(with_viewers, "ser2net on plain TCP", most_mib=40)

@@ -156,7 +156,8 @@ def start_sshd(box, public_key):
     new_key(host_key)
     config.write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {host_key}\nAuthorizedKeysFile {public_key}\n"
-        "StrictModes no\nPidFile none\nPasswordAuthentication no\nSubsystem sftp internal-sftp\n"
+        f"PidFile {box.dir}/sshd-{port}.pid\n"
+        "StrictModes no\nPasswordAuthentication no\nSubsystem sftp internal-sftp\n"
     )
     if os.geteuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)
