@@ -30,6 +30,7 @@ pub(super) struct Held<'a> {
     masker: Masker,
     /// Made at the first line of output, when most is known about the platform.
     output_masker: Option<LineMasker>,
+    showed_log_line: bool,
     platform: parking_lot::Mutex<Platform>,
 }
 
@@ -49,6 +50,7 @@ impl<'a> Held<'a> {
             has_sent: false,
             masker,
             output_masker: None,
+            showed_log_line: false,
             platform,
         })
     }
@@ -78,7 +80,11 @@ impl Drop for Held<'_> {
 impl Held<'_> {
     /// A filter's exit code must not tell what its masked output does not.
     pub fn masked_exit_code(&self, code: i32) -> i32 {
-        self.output_masker.as_ref().map_or(code, |masker| masker.exit_code(code))
+        if self.showed_log_line { code } else { self.masker_as_it_stands().exit_code(code) }
+    }
+
+    fn masker_as_it_stands(&self) -> LineMasker {
+        self.output_masker.clone().unwrap_or_else(|| self.new_output_masker())
     }
 
     fn new_output_masker(&self) -> LineMasker {
@@ -160,11 +166,15 @@ impl Wire for Held<'_> {
     }
 
     fn shown(&self, lines: impl IntoIterator<Item = String>) -> Vec<String> {
-        let mut masker = self.output_masker.clone().unwrap_or_else(|| self.new_output_masker());
+        let mut masker = self.masker_as_it_stands();
         lines.into_iter().filter_map(|line| Some(masker.line(&line)?.into_owned())).collect()
     }
 
+    /// It may be output that only has the form of a log line, so the command's filter is applied to it too.
     fn log_line(&mut self, line: &str) {
-        self.permit.ticket().add_log_line(&self.masker.text(line));
+        if let Some(line) = self.masker_as_it_stands().line(line) {
+            self.permit.ticket().add_log_line(&line);
+            self.showed_log_line = true;
+        }
     }
 }

@@ -157,6 +157,15 @@ def test_expect_is_matched_against_masked_output_and_so_cannot_spell_a_secret(bo
     assert agent.finish(request)["output"] == "snmp-server community <masked> RO\nend"
 
 
+def test_a_filter_cannot_test_a_secret_in_output_that_has_the_form_of_a_log_line(box):
+    (box.dir / "app.txt").write_text("Jan  2 10:00:00 web1 app[1]: connect password=hunter2 ok\n")
+    box.shell(profile="linux")
+    agent = box.start().agent()
+    right, wrong, plain = (agent.run("sh1", f"grep {it} app.txt") for it in ("word=h", "word=q", "connect"))
+    assert (right["log_lines"], right["exit_code"]) == (wrong["log_lines"], wrong["exit_code"]) == ([], 1)
+    assert "password=<masked>" in plain["log_lines"][0] and plain["exit_code"] == 0
+
+
 def test_retries_never_run_twice(box):
     switch = box.device()
     agent = box.start().agent()
