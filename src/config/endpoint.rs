@@ -1,5 +1,6 @@
 //! Where a host's console is: the keys `serial`, `rfc2217`, `ssh`, `telnet` and `command`, and theirs.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -90,6 +91,9 @@ impl HostConfig {
             && (!self.endpoint.has_sessions() || accounts(self) == accounts(other))
     }
 }
+
+/// To a serial driver, a rate of 0 means to hang up.
+pub const BAUD_RATES: RangeInclusive<u32> = 50..=12_000_000;
 
 /// A serial port at `path`, and how its characters are framed.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -232,7 +236,7 @@ impl HostCheck<'_> {
     fn serial<Path>(&self, table: &HostTable, path: Path) -> Result<Serial<Path>, Problem> {
         Ok(Serial {
             path,
-            baud: self.within("baud", table.baud.unwrap_or(9600), 50, 12_000_000)?,
+            baud: self.within("baud", table.baud.unwrap_or(9600), *BAUD_RATES.start(), *BAUD_RATES.end())?,
             data_bits: self.within("data_bits", table.data_bits.unwrap_or(8), 5, 8)?,
             parity: table.parity.unwrap_or_default(),
             stop_bits: self.within("stop_bits", table.stop_bits.unwrap_or(1), 1, 2)?,

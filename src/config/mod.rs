@@ -23,7 +23,7 @@ use serde::Deserialize;
 
 pub use address::Address;
 pub use edit::{Edit, Keys};
-pub use endpoint::{Endpoint, FlowControl, Parity, Serial, Ssh, fingerprint};
+pub use endpoint::{BAUD_RATES, Endpoint, FlowControl, Parity, Serial, Ssh, fingerprint};
 pub use host::{Active, AgentAccess, Approval, HostConfig, PastePace, PowerRelay, ResetRelay, Wiring};
 pub use jobs::{Schedule, Watch, Webhook, WebhookFormat};
 pub use lines::Lines;

@@ -67,24 +67,18 @@ impl Exam {
     }
 
     fn ok(&mut self, check: &'static str, found: impl ToString) {
-        self.findings.push(Finding { check, verdict: Verdict::Ok, found: found.to_string(), mend: None });
+        self.add(check, Verdict::Ok, found, None);
     }
 
     fn warn(&mut self, check: &'static str, found: impl ToString, mend: impl Into<String>) {
-        self.findings.push(Finding {
-            check,
-            verdict: Verdict::Warning,
-            found: found.to_string(),
-            mend: Some(mend.into()),
-        });
+        self.add(check, Verdict::Warning, found, Some(mend.into()));
     }
 
     fn fault(&mut self, check: &'static str, found: impl ToString, mend: impl Into<String>) {
-        self.findings.push(Finding {
-            check,
-            verdict: Verdict::Fault,
-            found: found.to_string(),
-            mend: Some(mend.into()),
-        });
+        self.add(check, Verdict::Fault, found, Some(mend.into()));
+    }
+
+    fn add(&mut self, check: &'static str, verdict: Verdict, found: impl ToString, mend: Option<String>) {
+        self.findings.push(Finding { check, verdict, found: found.to_string(), mend });
     }
 }

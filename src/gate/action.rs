@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::dialect::risk::{self, Assessment, Risk};
 use crate::dialect::{Platform, Sighting, State};
 use crate::host::exchange::Key;
+use crate::host::transport::Control;
 use crate::jobs::Task;
 use crate::limits::{self, at_most};
 use crate::text::{visible, word};
@@ -63,6 +64,11 @@ impl Action {
         }
         expect.as_deref().map(|expect| limits::pattern("expect", expect)).transpose()?;
         Ok(Self::Command { line, expect })
+    }
+
+    /// With no `rate`, it is detected.
+    pub fn baud(rate: Option<u32>) -> Result<Self> {
+        Ok(Self::Baud { rate: rate.map(Control::check_baud).transpose()? })
     }
 
     pub fn keys(names: &[String]) -> Result<Self> {

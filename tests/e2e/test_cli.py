@@ -19,3 +19,9 @@ def test_a_person_is_not_told_to_use_an_agents_tools(box):
     eventually(lambda: box.json("hosts")[0]["console"]["state"] == "question")
     advice = box.cli("run", "sw1", "show version", status=1).stderr
     assert "at its console" in advice and "send_keys" not in advice
+
+
+def test_the_audit_log_takes_a_hosts_name_in_any_case(box):
+    box.device("sw1")
+    box.start().cli("run", "sw1", "show version")
+    assert {entry["host"] for entry in box.json("audit", "list", "--host", "SW1")} == {"sw1"}

@@ -1,6 +1,5 @@
 """`ssh -J` to SSH hosts, and `ssh -L` to a console as an RFC 2217 port."""
 
-import getpass
 import os
 import subprocess
 import termios
@@ -9,7 +8,8 @@ import pytest
 import serial
 
 from harness import PATIENCE, Program, eventually
-from harness.people import Stream, User, listen_for_ssh, start_sshd
+from harness.people import Stream, User, listen_for_ssh
+from harness.servers import Sshd
 
 
 def events(box, event):
@@ -22,14 +22,21 @@ def ann(box):
 
 
 @pytest.fixture
-def web1(box, ann):
+def sshd(box, ann):
+    server = Sshd(box, "Subsystem sftp internal-sftp")
+    server.authorized_keys.write_text(ann.public_key.read_text())
+    return server.start()
+
+
+@pytest.fixture
+def web1(box, sshd):
     """The settings of a host with a real sshd."""
-    box.config["hosts"]["web1"] = {"ssh": f"127.0.0.1:{start_sshd(box, ann.public_key)}"}
+    box.config["hosts"]["web1"] = {"ssh": sshd.address}
     return box.config["hosts"]["web1"]
 
 
 def jump(box, user, *words):
-    return Stream(box, ["ssh", "-F", user.config, "-J", "box", "-l", getpass.getuser(), *words])
+    return Stream(box, ["ssh", "-F", user.config, "-J", "box", "-l", "ops", *words])
 
 
 def with_button(box):
@@ -41,10 +48,8 @@ def test_scp_reaches_a_host_by_name_or_by_address_and_is_audited(box, ann, web1)
     image = box.dir / "image"
     image.write_bytes(os.urandom(3 << 20))
     scp = ["scp", "-F", ann.config, "-J", "box"]
-    subprocess.run([*scp, image, f"web1:{box.dir}/there"], check=True, timeout=PATIENCE)
-    subprocess.run(
-        [*scp, f"scp://{web1['ssh']}/{box.dir}/there", box.dir / "back"], check=True, timeout=PATIENCE
-    )
+    subprocess.run([*scp, image, "ops@web1:there"], check=True, timeout=PATIENCE)
+    subprocess.run([*scp, f"scp://ops@{web1['ssh']}/there", box.dir / "back"], check=True, timeout=PATIENCE)
     assert (box.dir / "back").read_bytes() == image.read_bytes()
     opened = [(entry["actor"], entry["host"], entry["detail"]["to"]) for entry in events(box, "jump.opened")]
     assert opened == [("user:ann", "web1", web1["ssh"])] * 2

@@ -111,6 +111,7 @@ def test_bad_input_is_named_and_changes_nothing(admin):
     admin("PUT", "secrets/sw1", kind="password", value="hunter2-hunter2")
     assert "`value`" in admin("PUT", "secrets/sw1", 400, kind="password")["error"]["problem"]
     assert "action" in admin("POST", "hosts/sw1/power", 400, action="explode")["error"]["problem"]
+    assert "0 baud" in admin("POST", "hosts/sw1/baud", 400, rate=0)["error"]["problem"]
     assert "yesterdayish" in admin("GET", "audit?since=yesterdayish", 400)["error"]["problem"]
     assert admin("GET", "secrets") == [{"host": "sw1", "kind": "password", "user": ""}]
     assert admin("POST", "panel/press", 403)["error"]["code"] == "forbidden"

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::config::{FlowControl, Parity, Serial};
+use crate::config::{BAUD_RATES, FlowControl, Parity, Serial};
 use crate::telnet::{ComPort, control};
+use crate::{Code, Result};
 
 /// Longer than a character at any rate, and than the 250 ms that some devices ask for.
 pub const BREAK: Duration = Duration::from_millis(500);
@@ -21,6 +22,14 @@ pub enum Control {
 }
 
 impl Control {
+    pub(crate) fn check_baud(rate: u32) -> Result<u32> {
+        if BAUD_RATES.contains(&rate) {
+            return Ok(rate);
+        }
+        let next = format!("Use {} to {}.", BAUD_RATES.start(), BAUD_RATES.end());
+        Code::BadArgument.refuse(format!("A line cannot run at {rate} baud."), next)
+    }
+
     /// Those that set a line up as `serial` says.
     pub fn settings<Path>(serial: &Serial<Path>) -> [Self; 5] {
         [

@@ -50,9 +50,8 @@ impl Keyboard {
     /// Each is audited.
     pub async fn control(&self, control: Control) -> Result<()> {
         let lease = self.tenure.lease()?;
-        if let Control::Baud(rate @ (..50 | 12_000_001..)) = control {
-            return Code::BadArgument
-                .refuse(format!("A line cannot run at {rate} baud."), "Use 50 to 12000000.");
+        if let Control::Baud(rate) = control {
+            Control::check_baud(rate)?;
         }
         self.tenure.note(self.tenure.entry("console.control").with("control", format!("{control:?}")));
         lease.control(control).await

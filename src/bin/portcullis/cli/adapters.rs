@@ -9,7 +9,7 @@ use portcullis::ops::{Adopted, Adoption};
 
 use super::Session;
 use super::args::named;
-use super::format::{self, table};
+use super::format::table;
 
 const AGENTS_QUESTION: &str = "May AI agents use this console? \
     `gated`: they can read it and ask to act; `watch`: they can only read it; `none`: it is hidden from them.";
@@ -101,7 +101,7 @@ impl Session<'_> {
                 text.extend(baud_not_found.iter().map(|why| {
                     format!("\nIts rate was not found. {why} Try `portcullis baud {host}` later.")
                 }));
-                format::lines(&text)
+                text
             };
         self.out.data(&adopted, text).await
     }

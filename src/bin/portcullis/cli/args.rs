@@ -178,11 +178,7 @@ pub enum Operation {
     /// Log in on a host with its stored account
     Login { host: String },
     /// Find the baud rate that a host talks at, or set one, until its port is next opened
-    Baud {
-        host: String,
-        #[arg(value_parser = clap::value_parser!(u32).range(50..=12_000_000))]
-        rate: Option<u32>,
-    },
+    Baud { host: String, rate: Option<u32> },
     #[command(flatten)]
     Job(super::jobs::JobCommand),
     /// Print what a host's console has printed

@@ -44,7 +44,7 @@ impl Session<'_> {
         }
         let usage = "{ echo PASSPHRASE; cat FILE; } | ssh -p 2222 USER@BOX restore -";
         let (passphrase, file) = passphrase(file, io, usage).await?;
-        let tell = |pending| self.out.aside(format::lines(&format!("{pending}")));
+        let tell = |pending| self.out.tell(format!("{pending}"));
         let restored = self.core.restore(self.person, passphrase, file, tell).await?;
         let (out, restart) = (self.out.clone(), self.daemon.restart.clone());
         tokio::spawn(async move {
@@ -52,7 +52,7 @@ impl Session<'_> {
             restart.send_replace(());
         });
         for warning in &restored.warnings {
-            self.out.aside(format::lines(&format!("warning: {warning}"))).await;
+            self.out.tell(format!("warning: {warning}")).await;
         }
         let text = format!(
             "Restored the backup of {} made {}: {} hosts, {} agents.\nWhat it replaced is kept in {}.",
@@ -62,7 +62,7 @@ impl Session<'_> {
             restored.agents,
             backup::replaced(self.core.folder()).display()
         );
-        self.out.data(&restored, |_| format::lines(&text)).await
+        self.out.data(&restored, |_| text).await
     }
 
     pub async fn metrics_token(&self, revoke: bool) -> anyhow::Result<()> {

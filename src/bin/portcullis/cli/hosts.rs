@@ -7,9 +7,9 @@ use portcullis::ops::RequestResult;
 use portcullis::text::{quoted, word};
 use serde_json::json;
 
-use super::Session;
 use super::args::PowerCommand;
 use super::format::{self, table};
+use super::{Session, succeeded};
 
 impl Session<'_> {
     pub async fn hosts(&self) -> anyhow::Result<()> {
@@ -62,7 +62,7 @@ impl Session<'_> {
     }
 
     pub async fn baud(&self, host: &str, rate: Option<u32>) -> anyhow::Result<()> {
-        self.perform(host, Action::Baud { rate }).await?;
+        self.perform(host, Action::baud(rate)?).await?;
         let host = self.core.host(self.person, host).await?;
         let baud = host.baud.unwrap_or_default();
         let text =
@@ -88,7 +88,7 @@ impl Session<'_> {
     /// Prints the output, and fails if the device rejected the action or it did not end.
     pub async fn act(&self, host: &str, action: Action) -> anyhow::Result<()> {
         let result = self.request_own(host, action).await?;
-        self.out.data(&result, |result| format::lines(&result.output)).await?;
+        self.out.data(&result, |result| result.output.clone()).await?;
         match (&result.device_error, result.exit_code) {
             _ if result.status == Status::NeedsInput => {
                 let question = result.console.and_then(|console| console.prompt).unwrap_or_default();
@@ -96,25 +96,17 @@ impl Session<'_> {
             }
             (Some(error), _) => bail!("the device rejected it: {error}"),
             (_, Some(code)) if code != 0 => bail!("it ended with exit code {code}"),
-            _ => check(result).map(drop),
+            _ => succeeded(&result),
         }
     }
 
     async fn perform(&self, host: &str, action: Action) -> anyhow::Result<RequestResult> {
-        check(self.request_own(host, action).await?)
+        let result = self.request_own(host, action).await?;
+        succeeded(&result).map(|()| result)
     }
 
     async fn request_own(&self, host: &str, action: Action) -> portcullis::Result<RequestResult> {
-        let out = self.out.clone();
-        let on_pending =
-            async move { out.aside("This host is protected: hold the button on the box.\n").await };
+        let on_pending = self.out.tell("This host is protected: hold the button on the box.");
         self.core.act(self.person, host, action, on_pending).await
-    }
-}
-
-fn check(result: RequestResult) -> anyhow::Result<RequestResult> {
-    match &result.next {
-        Some(next) => bail!("{}: {next}", word(&result.status)),
-        None => Ok(result),
     }
 }

@@ -6,6 +6,8 @@ use portcullis::text::json;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+use super::format;
+
 /// The most that goes in one message.
 const CHUNK: usize = 64 << 10;
 
@@ -84,15 +86,20 @@ impl Io {
 
     /// All of standard input as text, less the line ending and byte order mark that editors and `echo` add.
     pub async fn secret(&mut self) -> anyhow::Result<String> {
+        line_of_text(&self.read_to_end(2 * SECRET_BYTES).await)
+    }
+
+    /// All of standard input, or else somewhat more than `limit` of it.
+    pub async fn read_to_end(&mut self, limit: usize) -> Vec<u8> {
         let mut bytes = Vec::new();
-        while bytes.len() <= 2 * SECRET_BYTES {
+        while bytes.len() <= limit {
             match self.read().await {
                 Input::Bytes(more) => bytes.extend(more),
                 Input::Resize { .. } => {}
                 Input::End => break,
             }
         }
-        line_of_text(&bytes)
+        bytes
     }
 
     /// Leaves this with input that has ended.
@@ -126,12 +133,9 @@ impl Printer {
         self.output.closed().await;
     }
 
-    /// Prints `data` as JSON, or else what `text` makes of it.
+    /// Prints `data` as JSON, or else what `text` makes of it, in which no escape acts on the terminal.
     pub async fn data<T: Serialize>(&self, data: &T, text: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
-        let mut text = if self.json { json(data) } else { text(data) };
-        if !text.is_empty() && !text.ends_with('\n') {
-            text.push('\n');
-        }
+        let text = if self.json { json(data) + "\n" } else { format::lines(&text(data)) };
         self.bytes(text.as_bytes()).await
     }
 
@@ -148,7 +152,12 @@ impl Printer {
         Ok(())
     }
 
-    /// Prints to standard error.
+    /// Lines of text on standard error.
+    pub async fn tell(&self, text: impl std::fmt::Display) {
+        self.aside(format::lines(&text.to_string())).await;
+    }
+
+    /// Prints to standard error, escapes included.
     pub async fn aside(&self, text: impl Into<String>) {
         let _ = self.output.send(Output::Stderr(text.into().into())).await;
     }

@@ -20,7 +20,8 @@ use clap::Parser;
 use portcullis::config::Problem;
 use portcullis::gate::Action;
 use portcullis::identity::Person;
-use portcullis::text::json;
+use portcullis::ops::RequestResult;
+use portcullis::text::{json, word};
 use portcullis::{Code, Core, Refusal};
 
 pub use args::{Cli, Command, Local, Needs, Operation};
@@ -48,7 +49,7 @@ pub async fn run_line(daemon: &Daemon, person: &Person, arguments: Vec<String>, 
             io.finish(Err(refusal.into()), json).await;
         }
         Err(usage) if usage.use_stderr() => {
-            io.printer(false).aside(format::lines(&usage.to_string())).await;
+            io.printer(false).tell(usage).await;
             io.exit(2).await;
         }
         Err(help) => {
@@ -61,7 +62,7 @@ pub async fn run_line(daemon: &Daemon, person: &Person, arguments: Vec<String>, 
 pub async fn run(daemon: &Daemon, person: &Person, operation: Operation, json: bool, mut io: Io) {
     let session = Session { daemon, core: &daemon.core, person, out: io.printer(json) };
     if let Some(secret) = operation.secret_prompt().filter(|_| io.terminal.is_some()) {
-        session.out.aside(format::lines(&format!("Type the {secret}, then Enter. It is not shown."))).await;
+        session.out.tell(format!("Type the {secret}, then Enter. It is not shown.")).await;
     }
     let result = session.dispatch(operation, &mut io).await;
     io.finish(result, json).await;
@@ -75,7 +76,7 @@ impl Session<'_> {
             Operation::Console(options) => self.console(options, io).await,
             Operation::SetupLink => {
                 let links = crate::web::setup_links(self.daemon, self.person)?;
-                self.out.data(&links, |links| links.join("\n") + "\n").await
+                self.out.data(&links, |links| links.join("\n")).await
             }
             Operation::Hosts => self.hosts().await,
             Operation::Requests { id: Some(id), .. } => self.request(&id).await,
@@ -123,13 +124,25 @@ impl Session<'_> {
             Operation::Agent { command } => self.agent(command).await,
             Operation::User { command } => self.user(command, io).await,
             Operation::Secret { command } => self.secret(command, io).await,
-            Operation::Audit { command } => {
-                let host =
-                    if let args::AuditCommand::List { host, .. } = &command { host.as_deref() } else { None };
-                audit::run(self.core.audit_folder(self.person, host)?, command, self.out.clone()).await
+            Operation::Audit { mut command } => {
+                let mut about = None;
+                if let args::AuditCommand::List { host: Some(host), .. } = &mut command {
+                    // The log spells a name as the config does. It also has hosts that the config no longer has.
+                    if let Ok(known) = self.core.host(self.person, host).await {
+                        *host = known.name;
+                    }
+                    about = Some(host.clone());
+                }
+                audit::run(self.core.audit_folder(self.person, about.as_deref())?, command, self.out.clone())
+                    .await
             }
         }
     }
+}
+
+/// A request that is not done is the command's failure.
+fn succeeded(result: &RequestResult) -> anyhow::Result<()> {
+    result.next.as_ref().map_or(Ok(()), |next| anyhow::bail!("{}: {next}", word(&result.status)))
 }
 
 /// An error as it goes to standard error.

@@ -34,7 +34,7 @@ impl Session<'_> {
 
     async fn say(&self, step: String) {
         match self.out.json {
-            true => self.out.aside(lines(&step)).await,
+            true => self.out.tell(step).await,
             false => drop(self.out.bytes(lines(&step).as_bytes()).await),
         }
     }

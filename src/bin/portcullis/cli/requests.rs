@@ -40,14 +40,12 @@ impl Session<'_> {
         }
         let text = |result: &RequestResult| {
             let head = format!("{} on {}: {}", result.request_id, result.host, word(&result.status));
-            format::lines(
-                &[Some(&head), result.next.as_ref(), Some(&result.output)]
-                    .into_iter()
-                    .flatten()
-                    .cloned()
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-            )
+            [Some(&head), result.next.as_ref()]
+                .into_iter()
+                .flatten()
+                .map(|line| format!("{line}\n"))
+                .collect::<String>()
+                + &result.output
         };
         self.out.data(&result, text).await
     }
@@ -58,7 +56,7 @@ impl Session<'_> {
         let text = |result: &RequestResult| match (result.status, &result.next) {
             (Status::Running | Status::Done, _) | (_, None) => format!("Approved {}.", result.request_id),
             (status, Some(next)) => {
-                format!("Approved {}, but it is {}. {}", result.request_id, word(&status), visible(next))
+                format!("Approved {}, but it is {}. {next}", result.request_id, word(&status))
             }
         };
         self.out.data(&result, text).await

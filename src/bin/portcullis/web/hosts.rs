@@ -27,9 +27,11 @@ pub fn routes(api: &mut Api) {
     api.add("POST /hosts/{host}/login", "Log in with the stored account", |c: Call, Nothing {}| {
         act(c, Action::LogIn)
     });
-    api.add("POST /hosts/{host}/baud", "Set the baud rate, or find it", |c: Call, Baud { rate }| {
-        act(c, Action::Baud { rate })
-    });
+    api.add(
+        "POST /hosts/{host}/baud",
+        "Set the baud rate, or find it",
+        |c: Call, Baud { rate }| async move { act(c, Action::baud(rate)?).await },
+    );
     api.add(
         "POST /hosts/{host}/test",
         "Try to reach it, and type nothing",
