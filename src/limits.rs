@@ -1,8 +1,11 @@
 //! Limits on what callers may bring. Each refusal names the limit that was passed.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+mod shared;
+
 use std::time::Duration;
+
+pub use shared::LongRead;
+pub(crate) use shared::{OutputRoom, room_for_pattern};
 
 use crate::{Code, Result};
 
@@ -37,8 +40,6 @@ pub const CALLS_PER_SECOND: u32 = 200;
 pub const OUTPUT_BYTES: usize = 16 << 20;
 /// The output of all running requests together.
 pub const ALL_OUTPUT_BYTES: usize = 48 << 20;
-/// What one request may print whatever the others have.
-const OWN_OUTPUT_BYTES: usize = 512 << 10;
 /// Log lines kept with one request.
 pub const LOG_LINES: usize = 100;
 pub const GRANT_MINUTES: u32 = 24 * 60;
@@ -48,33 +49,6 @@ pub const MAX_PAGE_BYTES: usize = 1 << 20;
 /// MCP clients give up after 60 s.
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(25);
 pub const MAX_WAIT: Duration = Duration::from_secs(50);
-
-/// What all `OutputRoom`s hold.
-static OUTPUT_HELD: AtomicUsize = AtomicUsize::new(0);
-
-/// One output's part of `ALL_OUTPUT_BYTES`, which is given back when this is dropped.
-#[derive(Default)]
-pub(crate) struct OutputRoom(usize);
-
-impl OutputRoom {
-    /// Whether there is room for `line` and its ending.
-    pub fn take(&mut self, line: &str) -> bool {
-        let (more, own) = (line.len() + 1, self.0 + line.len());
-        let shared = || OUTPUT_HELD.load(Relaxed) + more <= ALL_OUTPUT_BYTES;
-        let fits = own < OWN_OUTPUT_BYTES || own <= OUTPUT_BYTES && shared();
-        if fits {
-            self.0 += more;
-            OUTPUT_HELD.fetch_add(more, Relaxed);
-        }
-        fits
-    }
-}
-
-impl Drop for OutputRoom {
-    fn drop(&mut self) {
-        OUTPUT_HELD.fetch_sub(self.0, Relaxed);
-    }
-}
 
 /// Refuses `count` of `unit` in `what` if it is over `limit`.
 pub(crate) fn at_most(what: &str, count: usize, limit: usize, unit: &str) -> Result<()> {

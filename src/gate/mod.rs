@@ -204,12 +204,20 @@ impl Gate {
             .collect()
     }
 
-    /// Newest first.
-    pub fn history(&self, caller: &Caller, host: Option<&str>, limit: u32) -> Result<Vec<Request>> {
+    /// What `brief` makes of each, newest first.
+    pub fn history<T>(
+        &self,
+        caller: &Caller,
+        host: Option<&str>,
+        limit: u32,
+        brief: impl Fn(&Request) -> Option<T>,
+    ) -> Result<Vec<T>> {
         let agent = if let Caller::Agent(agent) = caller { Some(agent.id()) } else { None };
-        let stored = store::requests::recent(self.store.db(), agent, host, limit)?;
-        let latest = |stored: Request| self.get(&stored.id).map_or(stored, |live| live.request.clone());
-        Ok(stored.into_iter().filter(|request| self.visible(caller, request)).map(latest).collect())
+        let latest = |stored: Request| {
+            let request = self.get(&stored.id).map_or(&stored, |live| &live.request);
+            self.visible(caller, &stored).then(|| brief(request)).flatten()
+        };
+        Ok(store::requests::recent(self.store.db(), agent, host, limit, latest)?)
     }
 
     fn visible(&self, caller: &Caller, request: &Request) -> bool {

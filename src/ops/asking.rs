@@ -253,9 +253,12 @@ impl Core {
 
     pub(super) async fn history(&self, caller: Caller, host: Option<&str>, limit: u32) -> Result<History> {
         let host = host.map(|host| self.rack().config_for(&caller, host)).transpose()?;
-        let requests = self
-            .call(move |gate, _| gate.history(&caller, host.as_ref().map(|host| host.name.as_str()), limit));
-        Ok(self.past(&requests.await?))
+        let core = self.clone();
+        let requests = self.call(move |gate, _| {
+            let host = host.as_ref().map(|host| host.name.as_str());
+            gate.history(&caller, host, limit, |request| Some(core.past(request)))
+        });
+        Ok(History { requests: requests.await? })
     }
 
     /// The terms of a grant. Each selector must pick a host that `agent` may act on, and that is `allowed`.

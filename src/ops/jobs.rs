@@ -160,11 +160,11 @@ impl Core {
 
     /// The jobs among the latest requests, newest first.
     pub async fn recent_jobs(&self, person: &Person) -> Result<super::History> {
-        let latest =
-            self.call_as(person, Role::Viewer, |gate, _, person| gate.history(&person.into(), None, 200));
-        let mut requests = latest.await?;
-        requests.retain(|request| request.job().is_some());
-        Ok(self.past(&requests))
+        let core = self.clone();
+        let latest = self.call_as(person, Role::Viewer, move |gate, _, person| {
+            gate.history(&person.into(), None, 200, |request| request.job().map(|_| core.past(request)))
+        });
+        Ok(super::History { requests: latest.await? })
     }
 
     /// Stops a request, whoever made it. A change that awaits confirmation is undone now.

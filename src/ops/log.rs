@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use super::Core;
 use super::lines::{Grep, Lines, recorded_since};
 use crate::host::{Console, split_console_name};
 use crate::identity::Person;
+use crate::limits::LongRead;
 use crate::store::recording::{self, Body, Frame, Joints, Note, Passage};
 use crate::text::check_name;
 use crate::{Code, Result, clock};
@@ -75,7 +75,12 @@ impl Core {
     }
 
     /// A host that has left the config still has its recording. A terminal's own is `HOST~N`.
-    pub fn log(&self, person: &Person, host: &str, query: LogQuery) -> Result<mpsc::Receiver<Vec<LogItem>>> {
+    pub async fn log(
+        &self,
+        person: &Person,
+        host: &str,
+        query: LogQuery,
+    ) -> Result<mpsc::Receiver<Vec<LogItem>>> {
         let dir = self.folder().recordings();
         let (name, encoding, console) = self.recorded(person, host)?;
         if query.follow && console.is_none() {
@@ -86,8 +91,9 @@ impl Core {
         }
         let grep = query.grep.as_deref().map(|grep| Grep::new("--grep", grep)).transpose()?;
         let (out, items) = mpsc::channel(4);
-        let core = self.clone();
+        let (core, turn) = (self.clone(), LongRead::begin(person.name()).await?);
         tokio::task::spawn_blocking(move || {
+            let _turn = turn;
             let end = console.as_ref().map(|console| console.end());
             core.rack().recorder.flush();
             let (after, passages) = recorded_since(&dir, &name, query.since_ms);
@@ -109,7 +115,10 @@ impl Core {
             let passages = passages.take_while(|passage| end.is_none_or(|end| passage.frame.offset <= end));
             recording::read_ahead(passages, |passage| printer.take(passage))?;
             match console.filter(|_| query.follow) {
-                Some(console) => printer.follow(&console),
+                Some(console) => {
+                    tokio::spawn(printer.follow(console));
+                    Some(())
+                }
                 None => printer.finish(),
             }
         });
@@ -150,25 +159,29 @@ impl Printer {
         Some(())
     }
 
-    fn output(&mut self, at_ms: i64, joints: &Joints, mut offset: u64, bytes: &[u8]) -> Option<()> {
-        let time = |end| joints.time_before(end).unwrap_or(at_ms);
-        for piece in bytes.chunks(BATCH_BYTES) {
-            if self.raw {
-                let printed = (self.at.max(self.after).saturating_sub(offset) as usize).min(piece.len());
-                self.batch.push(LogItem::Bytes(piece[printed..].into()));
-            } else {
-                self.lines.feed(offset, piece, |line, end| {
-                    self.batch.push(LogItem::Line { at_ms: time(end), text: line.into() });
-                });
-            }
-            offset += piece.len() as u64;
-            self.size += piece.len();
+    fn output(&mut self, at_ms: i64, joints: &Joints, offset: u64, bytes: &[u8]) -> Option<()> {
+        for (piece, offset) in bytes.chunks(BATCH_BYTES).zip((offset..).step_by(BATCH_BYTES)) {
+            self.add(at_ms, joints, offset, piece);
             if self.size >= BATCH_BYTES {
                 self.send()?;
             }
         }
-        (self.at, self.at_ms) = (offset, time(offset));
         Some(())
+    }
+
+    fn add(&mut self, at_ms: i64, joints: &Joints, offset: u64, piece: &[u8]) {
+        let time = |end| joints.time_before(end).unwrap_or(at_ms);
+        if self.raw {
+            let printed = (self.at.max(self.after).saturating_sub(offset) as usize).min(piece.len());
+            self.batch.push(LogItem::Bytes(piece[printed..].into()));
+        } else {
+            self.lines.feed(offset, piece, |line, end| {
+                self.batch.push(LogItem::Line { at_ms: time(end), text: line.into() });
+            });
+        }
+        self.size += piece.len();
+        self.at = offset + piece.len() as u64;
+        self.at_ms = time(self.at);
     }
 
     fn lost(&mut self, at_ms: i64, count: u64) {
@@ -180,24 +193,25 @@ impl Printer {
         self.send()
     }
 
-    fn follow(mut self, console: &Arc<Console>) -> Option<()> {
+    /// It may last for days, so it holds no thread.
+    async fn follow(mut self, console: Arc<Console>) -> Option<()> {
         let mut changes = console.changes();
         loop {
+            if !self.batch.is_empty() {
+                self.size = 0;
+                self.out.send(std::mem::take(&mut self.batch)).await.ok()?;
+            }
+            tokio::select! {
+                biased;
+                () = self.out.closed() => return None,
+                more = changes.wait_for(|()| console.end() > self.at) => drop(more.ok()?),
+            }
             let (start, bytes) = console.recent(self.at, BATCH_BYTES);
             if start > self.at {
                 self.lost(clock::now_ms(), start - self.at);
             }
-            let idle = bytes.is_empty();
-            self.output(clock::now_ms(), &Joints::default(), start, &bytes)?;
-            self.send()?;
-            if idle {
-                Handle::current().block_on(async {
-                    tokio::select! {
-                        changed = changes.changed() => changed.ok(),
-                        () = self.out.closed() => None,
-                    }
-                })?;
-            }
+            self.add(clock::now_ms(), &Joints::default(), start, &bytes);
+            tokio::task::yield_now().await;
         }
     }
 

@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use super::{Core, blocking};
 use crate::Result;
 use crate::identity::Person;
+use crate::limits::LongRead;
 use crate::store::recording::{self, Body, Frame, Note, Start};
 use crate::terminal::{Sieve, decode};
 
@@ -89,15 +90,16 @@ impl Core {
     }
 
     /// The lines of an asciicast of version 2, up to now.
-    pub fn asciicast(
+    pub async fn asciicast(
         &self,
         person: &Person,
         host: &str,
         since_ms: Option<i64>,
     ) -> Result<mpsc::Receiver<String>> {
         let ((name, encoding, console), core) = (self.recorded(person, host)?, self.clone());
-        let (out, lines) = mpsc::channel(2);
+        let ((out, lines), turn) = (mpsc::channel(2), LongRead::begin(person.name()).await?);
         tokio::task::spawn_blocking(move || {
+            let _turn = turn;
             let end = console.map_or(u64::MAX, |console| console.end());
             core.rack().recorder.flush();
             let frames = recording::read(

@@ -120,6 +120,7 @@ impl Core {
     pub async fn read_console(&self, agent: &Agent, call: ReadConsole) -> Result<ConsoleReading> {
         self.count_call(agent)?;
         let expect = call.expect.as_deref().map(|expect| limits::pattern("expect", expect)).transpose()?;
+        let _room = call.expect.as_deref().map(limits::room_for_pattern).transpose()?;
         let deadline = tokio::time::Instant::now() + patience(call.wait_ms.or(expect.is_none().then_some(0)));
         let (host, console) =
             self.begin_reading(agent, "console.read", call.host, call.terminal_id, None).await?;

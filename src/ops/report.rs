@@ -206,8 +206,8 @@ impl Core {
         request.steps.iter().zip(1..).skip(skipped).map_while(report).collect()
     }
 
-    pub(super) fn past(&self, requests: &[Request]) -> History {
-        let past = |request: &Request| PastRequest {
+    pub(super) fn past(&self, request: &Request) -> PastRequest {
+        PastRequest {
             request_id: request.id.clone(),
             time: timestamp(request.created_ms),
             by: request.by.name().into(),
@@ -217,8 +217,7 @@ impl Core {
             risk: request.assessment.risk,
             status: request.status,
             cleared_by: request.clearance.as_ref().map(ToString::to_string),
-        };
-        History { requests: requests.iter().map(past).collect() }
+        }
     }
 }
 

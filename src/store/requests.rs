@@ -43,13 +43,22 @@ pub fn live(db: &Connection) -> Result<Vec<Request>> {
 }
 
 /// Newest first. With `agent`, only that agent's. With `host`, only those with a step on it.
-pub fn recent(db: &Connection, agent: Option<i64>, host: Option<&str>, limit: u32) -> Result<Vec<Request>> {
+///
+/// A request can be large, so each is given to `brief` before the next is read.
+pub fn recent<T>(
+    db: &Connection,
+    agent: Option<i64>,
+    host: Option<&str>,
+    limit: u32,
+    brief: impl Fn(Request) -> Option<T>,
+) -> Result<Vec<T>> {
     db.prepare_cached(
         "SELECT record FROM requests INDEXED BY requests_in_brief
          WHERE (?1 IS NULL OR agent = ?1) AND (?2 IS NULL OR instr(hosts, ' ' || ?2 || ' '))
          ORDER BY seq DESC LIMIT ?3",
     )?
-    .query_map((agent, host, limit), |row| from_json(row, 0))?
+    .query_map((agent, host, limit), |row| from_json(row, 0).map(&brief))?
+    .filter_map(Result::transpose)
     .collect()
 }
 

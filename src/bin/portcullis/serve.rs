@@ -106,6 +106,8 @@ impl Daemon {
 pub async fn run(config: &Path) -> anyhow::Result<()> {
     let (mut stop, mut hangup) = (StopSignals::new()?, signal(SignalKind::hangup())?);
     allow_descriptors();
+    #[cfg(target_env = "gnu")]
+    return_large_blocks();
     let folder = Folder::new(Config::state_dir_of(config)?);
     if backup::is_waiting(&folder) {
         backup::take_up(&lock(&folder).await?, config).context("the restore cannot be finished")?;
@@ -145,6 +147,22 @@ fn allow_descriptors() {
     let wanted = maximum.map_or(DESCRIPTORS, |maximum| maximum.min(DESCRIPTORS));
     let current = current.map(|current| current.max(wanted));
     let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+}
+
+/// Left to itself, glibc keeps blocks as large as the largest freed so far, in each of eight arenas for each
+/// core. Checking a password takes 19 MiB, so sign-ins alone would come to hold 600 MiB on a Pi.
+#[cfg(target_env = "gnu")]
+#[allow(unsafe_code)]
+fn return_large_blocks() {
+    use std::ffi::c_int;
+    const M_TRIM_THRESHOLD: c_int = -1;
+    const M_MMAP_THRESHOLD: c_int = -3;
+    // SAFETY: this is the declaration in <malloc.h>. The call takes the allocator's lock, and checks its values.
+    unsafe extern "C" {
+        safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
+    }
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 2 << 20);
 }
 
 /// Under systemd that is left to it, as it hands the relays' lines to the next process.

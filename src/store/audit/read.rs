@@ -10,6 +10,11 @@ use crate::store::{Folder, from_json, read_only};
 use crate::text::{json, timestamp};
 use crate::{Code, Refusal, Result, limits};
 
+/// Once a list holds this much, the steps of further long batches are left out of it.
+const IN_FULL: usize = 4 << 20;
+const LONG_ENTRY: usize = 8 << 10;
+const LIST_BYTES: usize = 16 << 20;
+
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     pub host: Option<String>,
@@ -53,13 +58,21 @@ pub fn list(folder: &Folder, filter: &Filter) -> Result<Vec<Record>> {
     let before_seq = before_seq.unwrap_or(i64::MAX);
     let mut rows =
         query.query((host, actor, request_id, event, since_ms, since_ms.map(timestamp), before_seq))?;
-    let mut records = Vec::new();
+    let (mut records, mut bytes) = (Vec::new(), 0);
     while records.len() < *limit as usize
         && let Some(row) = rows.next()?
     {
         let stored = row.get_ref(0)?.as_bytes().map_err(rusqlite::Error::from)?;
         if text.as_ref().is_none_or(|text| text.is_match(stored)) {
-            let record: Record = from_json(row, 0)?;
+            let mut record: Record = from_json(row, 0)?;
+            let is_long = bytes > IN_FULL && stored.len() > LONG_ENTRY;
+            bytes += if is_long && leave_steps_out(&mut record) { json(&record).len() } else { stored.len() };
+            if bytes > LIST_BYTES {
+                return Code::Limit.refuse(
+                    format!("Those entries pass the limit of {} MiB for one list.", LIST_BYTES >> 20),
+                    "Ask for fewer, or use `portcullis audit export`.",
+                );
+            }
             records.push(match true_time.query_row([row.get::<_, i64>(1)?], |row| row.get(0))? {
                 Some(true_ms) => Record { time: timestamp(true_ms), ..record },
                 None => record,
@@ -68,6 +81,16 @@ pub fn list(folder: &Folder, filter: &Filter) -> Result<Vec<Record>> {
     }
     records.reverse();
     Ok(records)
+}
+
+/// Returns whether it had any.
+fn leave_steps_out(record: &mut Record) -> bool {
+    let detail = &mut record.entry.detail;
+    let had_steps = detail.remove("steps").is_some();
+    if had_steps {
+        detail.insert("left_out".into(), "the steps: list this request by itself".into());
+    }
+    had_steps
 }
 
 /// Finds `text` as JSON spells it, in any case of ASCII letters.

@@ -18,7 +18,7 @@ impl Session<'_> {
             bail!("--raw prints bytes, which JSON cannot hold. Leave out one of the two.");
         }
         let mut batches =
-            self.core.log(self.person, &host, LogQuery { since_ms: since, raw, grep, follow })?;
+            self.core.log(self.person, &host, LogQuery { since_ms: since, raw, grep, follow }).await?;
         // Many lines share a time, and the time zone is slow to apply.
         let mut stamp = (i64::MIN, String::new());
         while let Some(batch) = batches.recv().await {

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 
 use axum::body::Body;
 use futures_util::stream;
+use portcullis::limits::LongRead;
 use portcullis::ops::{LogItem, LogQuery};
 use portcullis::store::audit::{self, Filter, Record};
 use portcullis::text::{clip, moment, timestamp};
@@ -42,14 +43,14 @@ pub fn routes(api: &mut Api) {
     api.add("GET /recordings/{host}/search", "The latest lines that match", search);
     api.add("GET /recordings/{host}/text", "The recording as text", |c: Call, Since { since }| async move {
         let query = LogQuery { since_ms: since_ms(since)?, ..LogQuery::default() };
-        let items = c.core.log(&c.person, c.part("host"), query)?;
+        let items = c.core.log(&c.person, c.part("host"), query).await?;
         Ok(download(&c, items, |batch| Ok(batch.into_iter().fold(String::new(), add_text).into())))
     });
     api.add(
         "GET /recordings/{host}/asciicast",
         "The recording for asciinema",
         |c: Call, Since { since }| async move {
-            let lines = c.core.asciicast(&c.person, c.part("host"), since_ms(since)?)?;
+            let lines = c.core.asciicast(&c.person, c.part("host"), since_ms(since)?).await?;
             Ok(download(&c, lines, |lines| Ok(lines.into())))
         },
     );
@@ -146,7 +147,7 @@ async fn entries(c: Call, listing: Listing) -> Result<Vec<Record>> {
 
 async fn search(c: Call, Search { pattern, since, limit }: Search) -> Result<Found> {
     let query = LogQuery { since_ms: since_ms(since)?, grep: Some(pattern), ..LogQuery::default() };
-    let mut items = c.core.log(&c.person, c.part("host"), query)?;
+    let mut items = c.core.log(&c.person, c.part("host"), query).await?;
     let (mut latest, mut total) = (VecDeque::new(), 0);
     while let Some(batch) = items.recv().await {
         for item in batch {
@@ -175,7 +176,9 @@ fn add_text(all: String, item: LogItem) -> String {
 
 async fn export(c: Call, Nothing {}: Nothing) -> Result<Download> {
     let (folder, (out, pieces)) = (c.core.audit_folder(&c.person, None)?, mpsc::channel(2));
+    let turn = LongRead::begin(c.person.name()).await?;
     tokio::task::spawn_blocking(move || {
+        let _turn = turn;
         let mut pipe = BufWriter::with_capacity(64 << 10, Pipe(out.clone()));
         // An error breaks the download off, so that a part cannot pass for the whole.
         if let Err(error) =
