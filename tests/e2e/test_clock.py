@@ -59,7 +59,7 @@ def test_requests_grants_sessions_and_certificates_neither_end_early_nor_gain_ti
         assert switch.received == b""
     box.cli("approve", pending["request_id"])
     assert agent.finish(pending)["output"] == "Test OS 1.0"
-    assert agent.get_command_history()["requests"][-1]["request_id"] == pending["request_id"]
+    assert agent.get_command_history(limit=200)["requests"][-1]["request_id"] == pending["request_id"]
     box.cli("audit", "verify")
 
 

@@ -7,19 +7,13 @@ import pytest
 
 from harness import eventually
 from harness.faults import Crowd, Replugged, deaf, open_websocket, say_and_wait
-from harness.site import Site
-from harness.vitals import MEMORY_CAP_MIB
+from harness.site import site_under_the_cap
 
 REPLUGS = int(os.environ.get("PORTCULLIS_REPLUGS", "6"))
 SCALE = int(os.environ.get("PORTCULLIS_FAULT_SCALE", "1"))
 
 
-@pytest.fixture
-def site(box):
-    site = Site(box)
-    yield site
-    print(f"Peak: {site.vitals.peak_mib:.0f} MiB")
-    assert site.vitals.peak_mib < MEMORY_CAP_MIB
+site = site_under_the_cap
 
 
 @pytest.mark.timeout(180 + REPLUGS)

@@ -18,19 +18,13 @@ import websocket
 from harness import ToolError, eventually
 from harness.browser import Script
 from harness.faults import Crowd, open_websocket, say_and_wait
-from harness.site import Site
-from harness.vitals import MEMORY_CAP_MIB
+from harness.site import site_under_the_cap
 
 SCALE = int(os.environ.get("PORTCULLIS_FAULT_SCALE", "1"))
 KIB, MIB = 1 << 10, 1 << 20
 
 
-@pytest.fixture
-def site(box):
-    site = Site(box)
-    yield site
-    print(f"Peak: {site.vitals.peak_mib:.0f} MiB")
-    assert site.vitals.peak_mib < MEMORY_CAP_MIB
+site = site_under_the_cap
 
 
 def at_once(work, items):

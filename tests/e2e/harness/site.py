@@ -4,10 +4,20 @@ import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from .browser import PASSWORD, Script
 from .faults import Crowd, open_websocket, say_and_wait
 from .people import User, listen_for_ssh
-from .vitals import Vitals
+from .vitals import MEMORY_CAP_MIB, Vitals
+
+
+@pytest.fixture
+def site_under_the_cap(box):
+    site = Site(box)
+    yield site
+    print(f"Peak: {site.vitals.peak_mib:.0f} MiB")
+    assert site.vitals.peak_mib < MEMORY_CAP_MIB
 
 
 class Site:
