@@ -1,11 +1,13 @@
 //! A console as one exchange sees it: usable for as long as its permit stands and its line stays open.
 
+mod alarm;
+
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::MutexGuard;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::Console;
 use super::exchange::{Heard, Stop, Wire};
@@ -121,7 +123,7 @@ impl Wire for Held<'_> {
             tokio::select! {
                 _ = self.changes.changed() => {}
                 _ = self.permit.withdrawn() => {}
-                () = sleep_until(deadline) => {}
+                () = alarm::at(deadline) => {}
             }
         }
     }

@@ -12,7 +12,12 @@ const FEW: u32 = 20;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Pattern(String);
+pub struct Pattern {
+    text: String,
+    /// A bit for each letter that can start the first word, or `None` if that is not known. Most patterns
+    /// are ruled out by it.
+    initials: Option<u32>,
+}
 
 impl TryFrom<String> for Pattern {
     type Error = String;
@@ -40,9 +45,19 @@ impl TryFrom<String> for Pattern {
             Some(part) => Err(format!(
                 "cannot read `{part}` in the pattern `{text}`: write brackets as in `sh[ow]`, `-<abc>` or `{{a|b}}`"
             )),
-            None => Ok(Self(text)),
+            None => Ok(Self { initials: initials(&text), text }),
         }
     }
+}
+
+/// A choice that starts with a small letter is no class, and takes only words that start with that letter.
+fn initials(pattern: &str) -> Option<u32> {
+    let mut choices = pattern.split_ascii_whitespace().next()?.split('|');
+    choices.try_fold(0, |all, choice| Some(all | letter_bit(choice.bytes().next()?)?))
+}
+
+fn letter_bit(byte: u8) -> Option<u32> {
+    byte.is_ascii_lowercase().then(|| 1 << (byte - b'a'))
 }
 
 /// The words that a pattern took, each with the alternative that took it.
@@ -90,8 +105,14 @@ impl<'a> Words<'a> {
     }
 
     fn search(self, pattern: &'a Pattern, whole: bool) -> Option<Match<'a>> {
+        if let Some(initials) = pattern.initials {
+            let initial = letter_bit(self.words.first()?.bytes().next()?.to_ascii_lowercase())?;
+            if initials & initial == 0 {
+                return None;
+            }
+        }
         let mut search = Search { input: self, whole, taken: Vec::new(), tried: [0; MAX_PARTS + 1] };
-        (search.from(&pattern.0, 0) && !search.taken.is_empty()).then_some(Match(search.taken))
+        (search.from(&pattern.text, 0) && !search.taken.is_empty()).then_some(Match(search.taken))
     }
 }
 
