@@ -18,6 +18,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
 /// Another console server logs each try, so it gets fewer.
 const LONGEST_REMOTE_RETRY: Duration = Duration::from_secs(5);
+/// Yielding rouses another thread, which costs more than passing on a key's echo does.
+const TURN_BYTES: usize = 256;
 
 /// Stops when dropped.
 pub(super) struct Pump {
@@ -48,7 +50,8 @@ impl Pump {
                 previous.stop().await;
             }
             match calls {
-                Some(calls) => stopped.run_until_cancelled(Attendant::run(&duty, calls)).await,
+                // Boxed, so that a serial port's task does not carry the room that logging in takes.
+                Some(calls) => stopped.run_until_cancelled(Box::pin(Attendant::run(&duty, calls))).await,
                 None => stopped.run_until_cancelled(duty.run()).await,
             };
             duty.console.set_line(Err("the box has closed it".into()));
@@ -103,19 +106,24 @@ impl Duty {
                 return Err(why);
             }
         }
-        transport::open(&self.host.endpoint, Size::AGENTS).await.map_err(|failure| failure.why)
+        Box::pin(transport::open(&self.host.endpoint, Size::AGENTS)).await.map_err(|failure| failure.why)
     }
 
     /// Returns why the line ended. Cancel-safe.
     pub async fn read(&self, link: &dyn Link) -> String {
-        let mut buffer = vec![0; 16 << 10];
+        let (mut buffer, mut in_turn) = (vec![0; 16 << 10], 0);
         loop {
-            match link.read(&mut buffer).await {
-                Ok(size) => self.console.receive(buffer.split_at(size).0),
+            let size = match link.read(&mut buffer).await {
+                Ok(size) => size,
                 Err(why) => return why,
-            }
+            };
+            self.console.receive(buffer.split_at(size).0);
+            in_turn += size.max(1);
             // A flood must leave room for the exchange that takes its lines.
-            tokio::task::yield_now().await;
+            if in_turn >= TURN_BYTES {
+                in_turn = 0;
+                tokio::task::yield_now().await;
+            }
         }
     }
 

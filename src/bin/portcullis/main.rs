@@ -6,6 +6,7 @@ mod cli;
 mod control;
 mod demo;
 mod http;
+mod in_place;
 mod manuals;
 mod mcp;
 mod serve;

@@ -11,8 +11,8 @@ use russh::{Channel, ChannelId, Error, MethodKind, MethodSet, Pty};
 use tokio::sync::oneshot;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::in_place::in_place;
 use super::{forward, session};
+use crate::in_place::in_place;
 use crate::serve::Daemon;
 
 pub fn methods() -> MethodSet {

@@ -3,7 +3,6 @@
 mod client;
 pub mod demo;
 mod forward;
-mod in_place;
 mod port;
 mod session;
 
@@ -15,6 +14,7 @@ use portcullis::identity::Origin;
 use russh::keys::{HashAlg, PrivateKey};
 use russh::server::{Config, start_stream};
 use russh::{Disconnect, SshId};
+use tokio::io::BufReader;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
@@ -34,6 +34,8 @@ const MISSED_KEEP_ALIVES: usize = 3;
 const STALL_DEADLINE: Duration = Duration::from_secs(120);
 /// For a last message to reach a client that is being sent away.
 const PARTING: Duration = Duration::from_secs(1);
+/// Holds the packet of a key. Longer reads pass the buffer by.
+const KEYS_BYTES: usize = 512;
 
 pub async fn serve(listener: TcpListener, host_key: PrivateKey, daemon: Daemon) {
     let fingerprint = host_key.fingerprint(HashAlg::Sha256);
@@ -47,8 +49,10 @@ pub async fn serve(listener: TcpListener, host_key: PrivateKey, daemon: Daemon) 
         match listener.accept().await {
             Ok((stream, peer)) => {
                 let (config, daemon, place) = (config.clone(), daemon.clone(), connections.admit(peer.ip()));
-                clients
-                    .spawn(async move { place.hold(converse(stream, peer, config, daemon, &place)).await });
+                // Boxed, as each future that it is handed to would keep room for a copy of it.
+                clients.spawn(async move {
+                    place.hold(Box::pin(converse(stream, peer, config, daemon, &place))).await
+                });
             }
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
@@ -85,6 +89,8 @@ async fn converse(
     place: &Place,
 ) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
+    // russh reads a packet's length, then the rest, and then once more to find that no other follows.
+    let stream = BufReader::with_capacity(KEYS_BYTES, stream);
     let (began, (verdict, signed_in)) = (Instant::now(), oneshot::channel());
     let client = Client::new(daemon, Origin::ssh(peer), verdict);
     let (handle, session) =

@@ -19,6 +19,7 @@ use tokio::time::timeout;
 use super::call::Call;
 use super::openapi::{Answer, Description};
 use super::table::Output;
+use crate::in_place::in_place;
 
 pub const HEARTBEAT: Duration = Duration::from_secs(20);
 /// A browser answers each ping, even from a hidden tab. One that has not for this long is gone.
@@ -63,15 +64,17 @@ pub async fn upgrade<F: Future<Output = Option<()>> + Send + 'static>(
         .max_message_size(limits::HTTP_BODY)
         .max_frame_size(limits::HTTP_BODY)
         .read_buffer_size(4 << 10);
-    Ok(Upgraded(upgrade.on_upgrade(async move |socket| {
-        let (_place, ended, (sink, stream)) = (place, call.person.ended(), socket.split());
-        let sender = Arc::new(Sender(sink.into()));
-        tokio::select! {
-            biased;
-            () = ended => {}
-            _ = sender.beat() => {}
-            _ = converse(call, sender.clone(), Receiver(stream)) => {}
-        }
+    Ok(Upgraded(upgrade.on_upgrade(move |socket| {
+        in_place(async move {
+            let (_place, ended, (sink, stream)) = (place, call.person.ended(), socket.split());
+            let sender = Arc::new(Sender(sink.into()));
+            tokio::select! {
+                biased;
+                () = ended => {}
+                _ = sender.beat() => {}
+                _ = converse(call, sender.clone(), Receiver(stream)) => {}
+            }
+        })
     })))
 }
 

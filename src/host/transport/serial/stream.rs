@@ -25,6 +25,8 @@ const BEAT_BYTES: u32 = 1024;
 const STREAM: u32 = 8;
 /// For this long after anything is sent, what comes back may be its answer.
 const ANSWER: Duration = Duration::from_secs(1);
+/// A shorter read has emptied the tty. Some kernels give no more than this at a time.
+const ECHO_BYTES: usize = 64;
 
 static FIRST_BEAT: LazyLock<Instant> = LazyLock::new(Instant::now);
 
@@ -99,12 +101,29 @@ impl Stream {
         };
         let size = loop {
             watched.readable().await?;
-            match watched.try_read(buffer) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                read => break read?,
+            if let Some(read) = self.read_ready(watched, buffer) {
+                break read?;
             }
         };
         Ok(flow.took(size, beat))
+    }
+
+    /// `None` if there was nothing after all. After an echo the runtime is told that the tty is empty, since
+    /// a read to find that out would hold the echo up.
+    fn read_ready(&self, watched: &Receiver, buffer: &mut [u8]) -> Option<io::Result<usize>> {
+        let mut outcome = None;
+        let _ = watched.try_io(|| {
+            let read = rustix::io::read(&self.tty, &mut *buffer);
+            let emptied = match read {
+                Ok(size) => size < ECHO_BYTES.min(buffer.len()),
+                Err(error) => error == Errno::AGAIN,
+            };
+            if !matches!(read, Err(Errno::AGAIN | Errno::INTR)) {
+                outcome = Some(read.map_err(Into::into));
+            }
+            if emptied { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
+        });
+        outcome
     }
 
     fn is_awaited(&self) -> bool {

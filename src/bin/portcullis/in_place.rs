@@ -4,7 +4,6 @@
 //! queueing it and rousing another thread, which costs more than handling the key does.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
@@ -32,10 +31,10 @@ impl Wake for Relay {
 }
 
 /// Runs `work`, and polls it again at once if it is woken while it is being polled.
-pub async fn in_place<T>(work: impl Future<Output = T>) -> T {
-    let (mut work, relay) = (pin!(work), Arc::new(Relay::default()));
+pub fn in_place<T>(work: impl Future<Output = T>) -> impl Future<Output = T> {
+    let (mut work, relay) = (Box::pin(work), Arc::new(Relay::default()));
     let waker = Waker::from(relay.clone());
-    poll_fn(|task| {
+    poll_fn(move |task| {
         relay.task.register(task.waker());
         for _ in 0..POLLS_IN_A_ROW {
             relay.state.store(POLLING, SeqCst);
@@ -47,7 +46,6 @@ pub async fn in_place<T>(work: impl Future<Output = T>) -> T {
         task.waker().wake_by_ref();
         Poll::Pending
     })
-    .await
 }
 
 #[cfg(test)]
