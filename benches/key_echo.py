@@ -119,9 +119,10 @@ def is_echo(result):
 
 
 def compare(typists, against):
-    for pause, caption in (0, "Back to back"), (PAUSE, f"After a pause of {PAUSE * 1000:g} ms"):
-        print(f"{caption}:\n")
-        time_table(take_turns(typists, KEYS, is_echo, warm_up=50, pause=pause), against, GOAL)
+    print("Back to back:\n")
+    time_table(take_turns(typists, scaled(40), is_echo, in_a_row=50), against, GOAL)
+    print(f"After a pause of {PAUSE * 1000:g} ms:\n")
+    time_table(take_turns(typists, KEYS, is_echo, pause=PAUSE), against, GOAL)
 
 
 def through_ssh(box, ann, host):

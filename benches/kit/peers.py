@@ -125,6 +125,6 @@ def ttyd(box, path):
         "--ssl-key",
         key,
     ]
-    run(box, "ttyd", *listen, "--writable", "--debug", 0, *picocom(path))
+    run(box, "ttyd", *listen, "--writable", "--ping-interval", 3600, "--debug", 0, *picocom(path))
     connect(box, port).close()
     return port, certificate
