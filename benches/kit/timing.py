@@ -11,7 +11,7 @@ def scaled(count):
 
 
 def take_turns(contenders, rounds, check, warm_up=1, pause=0, in_a_row=1):
-    """Returns the seconds that each function of `contenders` took in each call, of which a turn has `in_a_row`.
+    """Returns the seconds that each function of `contenders` took in each call. A turn is `in_a_row` calls.
 
     They take turns in a shuffled order, so that a busy spell, or what another left to do, falls on all alike.
     `check` is given each result off the clock, and returns whether it is right.
