@@ -124,6 +124,18 @@ impl Person {
         !self.ended.is_cancelled() && self.hosts.iter().any(|selector| selector == "*")
     }
 
+    /// For an act that bears on every host.
+    pub fn must_be_everywhere(&self, role: Role) -> Result<()> {
+        self.must_be(role)?;
+        if self.sees_everything() {
+            return Ok(());
+        }
+        Code::Forbidden.refuse(
+            "This bears on every host, and you are limited to some.",
+            "Ask an admin of the whole box.",
+        )
+    }
+
     pub fn must_be(&self, role: Role) -> Result<()> {
         self.still_valid()?;
         if self.role >= role {

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::keeper::Keeper;
-use super::settings::may_configure;
 use super::{AwaitsButton, Core, blocking};
 use crate::adapters::{Adapter, System, Watcher};
 use crate::config::{AgentAccess, Config, Edit, Keys};
@@ -63,7 +62,7 @@ impl Core {
     }
 
     pub async fn adopt(&self, person: &Person, adoption: Adoption) -> Result<Adopted> {
-        may_configure(person)?;
+        person.must_be_everywhere(Role::Admin)?;
         let Adoption { adapter, name, baud, agent_access, by_serial } = adoption;
         let adapter = pick(self.adapters(person).await?, adapter.as_deref().map(str::trim))?;
         let path = if by_serial { adapter.path_by_serial } else { Some(adapter.path) }.ok_or_else(|| {

@@ -5,7 +5,6 @@ use std::io::{Read, Write};
 use serde::Serialize;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::settings::may_configure;
 use super::{AwaitsButton, Core, blocking};
 use crate::backup::{self, Manifest, Staged};
 use crate::config::{Config, HostConfig, check_port};
@@ -103,7 +102,7 @@ impl Core {
     }
 
     fn turn_of(&self, person: &Person) -> Result<SemaphorePermit<'static>> {
-        may_configure(person)?;
+        person.must_be_everywhere(Role::Admin)?;
         TURN.try_acquire().ok().filter(|_| !backup::is_waiting(self.folder())).ok_or_else(|| {
             Code::Conflict.because("Another backup or restore is under way.", "Try again when it has ended.")
         })

@@ -47,13 +47,7 @@ impl Core {
 
     /// Only for a clock that the network has not set. Deadlines do not follow the wall clock, so none moves.
     pub async fn set_clock(&self, person: &Person, to_ms: i64) -> Result<()> {
-        person.must_be(Role::Admin)?;
-        if !person.sees_everything() {
-            return Code::Forbidden.refuse(
-                "The clock bears on every host, and you are limited to some.",
-                "Ask an admin of the whole box.",
-            );
-        }
+        person.must_be_everywhere(Role::Admin)?;
         if clock::synchronised() {
             return Code::Conflict
                 .refuse("The box has its time from the network.", "Check the clock of your own machine.");

@@ -9,7 +9,7 @@ use prometheus_client::registry::Registry;
 use tokio::runtime::Handle;
 
 use super::Core;
-use super::settings::may_configure;
+
 use crate::host::PowerState;
 use crate::identity::{Agents, Caller, Person, Role};
 use crate::store::audit::Entry;
@@ -24,7 +24,7 @@ type ByLabels<M> = Family<Vec<(&'static str, String)>, M>;
 impl Core {
     /// Ends the token that reads only metrics, and with `renew` returns the next, which is never shown again.
     pub async fn replace_metrics_token(&self, person: &Person, renew: bool) -> Result<Option<String>> {
-        may_configure(person)?;
+        person.must_be_everywhere(Role::Admin)?;
         let (token, hash) = renew.then(Agents::new_token).transpose()?.unzip();
         let entry =
             Entry::new(if renew { "metrics.token_made" } else { "metrics.token_revoked" }, person.actor());

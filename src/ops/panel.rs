@@ -11,7 +11,7 @@ use super::display::Display;
 use crate::config::Panel;
 use crate::gate::Button;
 use crate::gpio::Bench;
-use crate::identity::Person;
+use crate::identity::{Person, Role};
 use crate::panel::Frame;
 use crate::panel::button::{self, ButtonEvent};
 use crate::panel::led::{self, Light};
@@ -139,13 +139,7 @@ impl Core {
 
     /// What the display shows. It stays dark on a box with none.
     pub fn display(&self, person: &Person) -> Result<watch::Receiver<Frame>> {
-        if person.sees_everything() {
-            return Ok(self.0.panel.frames.subscribe());
-        }
-        Code::Forbidden.refuse(
-            "The display shows requests for hosts that you may not see.",
-            "See `portcullis requests`.",
-        )
+        person.must_be_everywhere(Role::Viewer).map(|()| self.0.panel.frames.subscribe())
     }
 
     /// The far side of the simulated GPIO lines, where the config asks for those.

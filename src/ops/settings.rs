@@ -50,7 +50,7 @@ impl std::fmt::Display for AwaitsButton {
 
 impl Core {
     pub async fn written_config(&self, person: &Person) -> Result<Written> {
-        may_configure(person)?;
+        person.must_be_everywhere(Role::Admin)?;
         let config = self.config();
         blocking(move || Written::read(&config.path)).await
     }
@@ -63,7 +63,7 @@ impl Core {
         version: Option<String>,
         edits: Vec<Edit>,
     ) -> Result<Edited> {
-        may_configure(person)?;
+        person.must_be_everywhere(Role::Admin)?;
         at_most("The change", edits.len(), EDITS, "edits")?;
         let pending = self.amend(person, Amendment::Config { version, edits }).await?;
         Ok(Edited {
@@ -98,15 +98,4 @@ impl Core {
         let ticket = self.submit_as(person, Ask::Loosen(loosening)).await?;
         Ok(Some(AwaitsButton { request_id: ticket.request().id.clone(), widens }))
     }
-}
-
-pub(super) fn may_configure(person: &Person) -> Result<()> {
-    person.must_be(Role::Admin)?;
-    if person.sees_everything() {
-        return Ok(());
-    }
-    Code::Forbidden.refuse(
-        "The config bears on every host, and you are limited to some.",
-        "Ask an admin of the whole box.",
-    )
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::panel::{DISPLAY, LED, Signals, buttons};
-use super::settings::may_configure;
 use super::{Core, blocking};
 use crate::config::{Active, Wiring};
 use crate::doctor::{self, Finding};
@@ -36,7 +35,7 @@ impl Drop for Testing {
 
 impl Core {
     pub async fn doctor(&self, person: &Person) -> Result<Vec<Finding>> {
-        may_configure(person)?;
+        person.must_be_everywhere(Role::Admin)?;
         let config = self.config();
         blocking(move || Ok(doctor::examine(&config.path))).await
     }

@@ -90,6 +90,7 @@ def test_an_admin_of_some_hosts_cannot_reach_past_them(box):
         "agent revoke wide",
     ]:
         assert "beyond your own hosts" in lab.ssh(escape, input=PASSWORD, status=1).stderr, escape
+    assert "every host" in lab.ssh("reload", status=1).stderr
     lab.ssh("user add helper --role admin")
     lab.ssh("user add one --role viewer --hosts lab1")
     lab.ssh("agent add narrow")

@@ -76,7 +76,7 @@ impl Daemon {
 
     /// Reads the config again, and returns its warnings. After an error the old one stays in force.
     pub async fn reload(&self, by: Option<&Person>) -> anyhow::Result<Vec<String>> {
-        by.map(|person| person.must_be(Role::Admin)).transpose()?;
+        by.map(|person| person.must_be_everywhere(Role::Admin)).transpose()?;
         let old = self.core.config();
         let config = Config::load(&old.path)?;
         let mut warnings: Vec<_> = config.warnings.iter().map(ToString::to_string).collect();

@@ -86,20 +86,15 @@ impl Io {
 
     /// All of standard input as text, less the line ending and byte order mark that editors and `echo` add.
     pub async fn secret(&mut self) -> anyhow::Result<String> {
-        line_of_text(&self.read_to_end(2 * SECRET_BYTES).await)
-    }
-
-    /// All of standard input, or else somewhat more than `limit` of it.
-    pub async fn read_to_end(&mut self, limit: usize) -> Vec<u8> {
         let mut bytes = Vec::new();
-        while bytes.len() <= limit {
+        while bytes.len() <= 2 * SECRET_BYTES {
             match self.read().await {
                 Input::Bytes(more) => bytes.extend(more),
                 Input::Resize { .. } => {}
                 Input::End => break,
             }
         }
-        bytes
+        line_of_text(&bytes)
     }
 
     /// Leaves this with input that has ended.

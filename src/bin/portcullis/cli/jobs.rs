@@ -14,10 +14,10 @@ use portcullis::ops::{GetConfig, GetEvents, JobOrder, RequestResult};
 use portcullis::store::files::FILE_BYTES;
 use portcullis::text::word;
 
-use super::Session;
 use super::args::named;
 use super::format::{self, local_time, span, table};
 use super::io::{Input, Io};
+use super::{Session, succeeded};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
@@ -213,7 +213,7 @@ impl Session<'_> {
             }
             _ => "Nothing differs.".into(),
         };
-        self.out.data(&stored, |_| format::lines(&text)).await
+        self.out.data(&stored, |_| text).await
     }
 
     async fn change(&self, command: ChangeCommand) -> anyhow::Result<()> {
@@ -229,7 +229,7 @@ impl Session<'_> {
                     return self.carry_out(order).await;
                 }
                 let (steps, undo) = self.core.preview_job(self.person, order).await?;
-                let text = format::lines(&format!("{}\n\n{undo}", steps.join("\n")));
+                let text = format!("{}\n\n{undo}", steps.join("\n"));
                 self.out.data(&serde_json::json!({ "steps": steps, "undo": undo }), |_| text).await
             }
             ChangeCommand::List => {
@@ -337,8 +337,4 @@ impl Session<'_> {
             }
         }
     }
-}
-
-fn succeeded(result: &RequestResult) -> anyhow::Result<()> {
-    result.next.as_ref().map_or(Ok(()), |next| bail!("{}: {next}", word(&result.status)))
 }

@@ -1,6 +1,7 @@
 //! The MCP endpoint. It keeps no sessions: each call carries its token, so a restart costs a client nothing.
 
-mod jobs;
+mod prompts;
+mod resources;
 mod schema;
 mod table;
 mod tools;
@@ -100,7 +101,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListPromptsResult, ErrorData> {
-        Ok(ListPromptsResult::with_all_items(jobs::prompts()))
+        Ok(ListPromptsResult::with_all_items(prompts::list()))
     }
 
     async fn get_prompt(
@@ -108,7 +109,7 @@ impl ServerHandler for Server {
         get: GetPromptRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<GetPromptResponse, ErrorData> {
-        let prompt = jobs::prompt(&get.name, get.arguments);
+        let prompt = prompts::get(&get.name, get.arguments);
         prompt.map(Into::into).ok_or_else(|| ErrorData::invalid_params("There is no such prompt.", None))
     }
 
@@ -117,7 +118,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListResourcesResult, ErrorData> {
-        let listed = jobs::resources(&self.core, agent_of(&context)?).await;
+        let listed = resources::list(&self.core, agent_of(&context)?).await;
         listed
             .map(ListResourcesResult::with_all_items)
             .map_err(|refusal| ErrorData::internal_error(refusal.to_string(), None))
@@ -129,7 +130,7 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
         let data = serde_json::json!({ "uri": read.uri });
-        match jobs::read(&self.core, agent_of(&context)?, &read.uri).await {
+        match resources::read(&self.core, agent_of(&context)?, &read.uri).await {
             Ok(contents) => Ok(ReadResourceResult::new(vec![contents]).into()),
             Err(refusal) if refusal.code == portcullis::Code::NotFound => {
                 Err(ErrorData::resource_not_found(refusal.to_string(), Some(data)))
