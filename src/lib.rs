@@ -9,6 +9,8 @@ pub mod clock;
 pub mod config;
 pub mod dialect;
 pub mod doctor;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod gate;
 pub mod gpio;
 pub mod host;

@@ -9,27 +9,6 @@ fn awkward_bytes() -> impl Strategy<Value = Vec<u8>> {
     prop::collection::vec(prop_oneof![3 => prop::sample::select(special), 1 => any::<u8>()], 0..200)
 }
 
-fn receive_in_pieces(end: &mut Telnet, bytes: &[u8], size: usize) -> Vec<Event> {
-    let mut events = Vec::new();
-    for event in bytes.chunks(size).flat_map(|piece| end.receive(piece)) {
-        match (events.last_mut(), event) {
-            (Some(Event::Data(before)), Event::Data(more)) => before.extend(more),
-            (_, event) => events.push(event),
-        }
-    }
-    events
-}
-
-/// Whether two ends fall silent.
-fn settle(a: &mut Telnet, b: &mut Telnet) -> bool {
-    (0..4).any(|_| {
-        let (from_a, from_b) = (a.take_output(), b.take_output());
-        b.receive(&from_a);
-        a.receive(&from_b);
-        from_a.is_empty() && from_b.is_empty()
-    })
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
@@ -38,17 +17,17 @@ proptest! {
         let options: &[u8] = if binary { &[option::BINARY] } else { &[] };
         let mut sender = Telnet::new(options, options).requesting(&[option::BINARY], &[]);
         let mut receiver = Telnet::new(options, options);
-        prop_assert!(settle(&mut sender, &mut receiver));
+        prop_assert!(sender.settle_with(&mut receiver));
         prop_assert_eq!(sender.is_on(Side::Local, option::BINARY), binary);
         data.chunks(size).for_each(|piece| sender.send(piece));
         let expected = Vec::from_iter((!data.is_empty()).then_some(Event::Data(data)));
-        prop_assert_eq!(receive_in_pieces(&mut receiver, &sender.take_output(), size), expected);
+        prop_assert_eq!(receiver.receive_in_pieces(&sender.take_output(), size), expected);
     }
 
     #[test]
     fn any_stream_reads_the_same_however_it_is_split(bytes in awkward_bytes(), size in 1..9usize) {
         let [mut whole, mut split] = [(); 2].map(|()| Telnet::new(&[0], &[0, 1]));
-        prop_assert_eq!(whole.receive(&bytes), receive_in_pieces(&mut split, &bytes, size));
+        prop_assert_eq!(whole.receive(&bytes), split.receive_in_pieces(&bytes, size));
         prop_assert_eq!(whole.take_output(), split.take_output());
     }
 
@@ -57,7 +36,7 @@ proptest! {
         let sent = [&[code][..], value.get(..1).unwrap_or(&[IAC])].concat();
         let message = ComPort::decode(&sent).unwrap_or(ComPort::Baud(baud | 0xff));
         let (mut client, mut server) = (Telnet::port_client(), Telnet::port_server());
-        prop_assert!(settle(&mut client, &mut server));
+        prop_assert!(client.settle_with(&mut server));
         client.ask(&message);
         server.answer(&message);
         prop_assert_eq!(server.receive(&client.take_output()), [Event::ComPort(message.clone())]);

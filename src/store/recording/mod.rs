@@ -9,6 +9,8 @@
 
 mod block;
 mod buffer;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod keeper;
 mod passage;
 mod reader;
