@@ -1,8 +1,11 @@
 //! A terminal's screen, drawn only when someone looks at it.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
+use std::sync::LazyLock;
 
 use encoding_rs::{Decoder, Encoding};
+use regex::{Captures, Regex};
 
 use super::{Query, decode};
 
@@ -80,7 +83,38 @@ impl Screen {
         let mut text = String::new();
         decode(decoder, &std::mem::take(undrawn), &mut text);
         // As in a transcript, a bare line feed starts a line, and closes a control string left open.
-        terminal.feed(text.replace('\n', "\x18\r\n").as_str());
+        let text = text.replace('\n', "\x18\r\n");
+        terminal.feed(&*with_short_repeats(&text, size.0));
         read(terminal)
+    }
+}
+
+/// Cuts each REP to a row, which is all that a program uses it for. Otherwise eight bytes draw 65,535 cells,
+/// and a screen's backlog of them takes a minute.
+fn with_short_repeats(text: &str, columns: usize) -> Cow<'_, str> {
+    // These controls do not end a sequence that they are in.
+    const IDLE: &str = r"\x00-\x17\x19\x1c-\x1f\x7f";
+    static REPEATS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(&format!(r"(?:\x1b[{IDLE}]*\[|\u009b)([0-9{IDLE}]*)[0-9;:{IDLE}]*b")).ok()
+    });
+    let shorten = |found: &Captures| {
+        let digits = found[1].chars().filter_map(|c| c.to_digit(10));
+        let count = digits.fold(0, |count: usize, digit| columns.min(count * 10 + digit as usize));
+        format!("\x1b[{count}b")
+    };
+    REPEATS.as_ref().map_or(text.into(), |repeats| repeats.replace_all(text, shorten))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Screen;
+
+    #[test]
+    fn a_character_is_repeated_for_a_row_at_most() {
+        for (bytes, count) in [("x\x1b[3b", 4), ("x\x1b[65535b", 81), ("x\u{9b}0999\x079;1b", 81)] {
+            let mut screen = Screen::new(encoding_rs::UTF_8);
+            screen.feed(bytes.as_bytes());
+            assert_eq!(screen.text(), "x".repeat(count));
+        }
     }
 }
