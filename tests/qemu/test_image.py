@@ -219,9 +219,9 @@ def test_step_6_it_is_reached_on_the_second_interface_with_the_first_down(pi):
         assert pi.http("GET", "/healthz", link="second").status == 200
         assert pi.json("status", link="second")["alarms"] == []
         patiently(
-            lambda: "169.254." in pi.shell("ip -4 address show eth1", link="second"), "a link-local address"
+            lambda: "169.254." in pi.shell("ip -4 address show usb0", link="second"), "a link-local address"
         )
-        assert "yes" in pi.shell("resolvectl mdns eth1", link="second")
+        assert "yes" in pi.shell("resolvectl mdns usb0", link="second")
     finally:
         pi.qmp("set_link", name="first", up=True)
 
@@ -234,7 +234,7 @@ def test_step_6_wifi_joins_a_network_beside_the_cables(pi):
     pi.shell("modprobe mac80211_hwsim radios=2 && udevadm settle")
     pi.shell("systemd-run wpa_supplicant -i wlan1 -c /tmp/access-point.conf")
     patiently(lambda: pi.shell("cat /sys/class/net/wlan0/operstate") == "up", "the handshake")
-    assert pi.shell("cat /sys/class/net/eth[01]/operstate").split() == ["up", "up"]
+    assert pi.shell("cat /sys/class/net/eth0/carrier /sys/class/net/usb0/carrier").split() == ["1", "1"]
 
 
 def test_step_6_a_laptop_on_a_direct_cable_finds_it_by_name(pi):
