@@ -56,9 +56,3 @@ impl Refusal {
         )
     }
 }
-
-impl From<rusqlite::Error> for Refusal {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::storage(error)
-    }
-}

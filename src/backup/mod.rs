@@ -110,7 +110,13 @@ fn movable(folder: &Folder, config: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// `path` is at the top of the state folder.
 fn moves(folder: &Folder, path: &Path) -> bool {
-    let stays = [folder.socket(), folder.switched_off(0), replaced(folder), folder.path().join("lost+found")];
+    let stays = [
+        folder.socket(),
+        folder.switched_off(0),
+        replaced(folder),
+        folder.damaged(),
+        folder.path().join("lost+found"),
+    ];
     path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
         && !stays.iter().any(|stays| stays.starts_with(path))
 }

@@ -179,13 +179,13 @@ impl Gate {
         self.stop(|live| live.request.id == id.trim() && live.is_by(agent), Halt::Cancelled);
     }
 
-    /// Works on a failed disk too, until the next start.
+    /// Works on a failed disk too.
     pub fn freeze(&mut self, actor: String) {
         self.frozen = Some(actor.clone());
         // What is on the wire stops before the disk is waited for.
         self.stop(|live| live.request.by.is_agent() && live.has_started(), Halt::Frozen);
         let entry = Entry::new("agents.frozen", &actor);
-        let _ = self.store.commit(Outlasts::PowerCut, Some(&entry), |db| store::set(db, "frozen", &actor));
+        let _ = self.store.insist_on_setting("frozen", entry, &actor);
         self.stop(|live| live.request.by.is_agent(), Halt::Frozen);
         self.terminals.clear();
     }

@@ -59,7 +59,8 @@ impl Gate {
         let (dropped, kept): (Vec<_>, Vec<_>) =
             self.policy.grants.iter().cloned().partition(|(grant, _)| unwanted(grant));
         for (grant, _) in &dropped {
-            let _ = self.save_grants(&Entry::new("grant.ended", &actor).with("grant", &grant.id), &kept);
+            let entry = Entry::new("grant.ended", &actor).with("grant", &grant.id);
+            let _ = self.store.insist_on_setting("grants", entry, &stored(&kept));
         }
         Arc::make_mut(&mut self.policy).grants = kept;
         dropped.len()
@@ -76,7 +77,10 @@ impl Gate {
     }
 
     fn save_grants(&mut self, entry: &Entry, grants: &[(Grant, Instant)]) -> Result<()> {
-        let grants: Vec<_> = grants.iter().map(|(grant, _)| grant).collect();
-        self.store.commit(Outlasts::PowerCut, Some(entry), |db| store::set(db, "grants", &grants))
+        self.store.commit(Outlasts::PowerCut, Some(entry), |db| store::set(db, "grants", &stored(grants)))
     }
+}
+
+fn stored(grants: &[(Grant, Instant)]) -> Vec<&Grant> {
+    grants.iter().map(|(grant, _)| grant).collect()
 }

@@ -131,15 +131,20 @@ impl Gate {
         let Some(Owed { guard, .. }) = self.guards.get(host) else { return Ok(()) };
         let matches = outcome.as_ref().and_then(|outcome| outcome.config_matches);
         let (id, entry) = (guard.change.clone(), guard.entry(event).with("config_matches", matches));
-        let stored = self.store.commit(Outlasts::PowerCut, Some(&entry), |db| {
-            configs::drop_guard(db, host)?;
-            let Some(mut request) = requests::find(db, &id)? else { return Ok(()) };
+        let (name, change) = (host.to_owned(), id.clone());
+        let settle = move |db: &rusqlite::Connection| {
+            configs::drop_guard(db, &name)?;
+            let Some(mut request) = requests::find(db, &change)? else { return Ok(()) };
             if let Kind::Job(job) = &mut request.kind {
-                job.report.change = outcome;
+                job.report.change.clone_from(&outcome);
             }
             requests::save(db, &request)
-        });
+        };
         // A confirmation that is not on disk does not count. An undo that has run is not run again.
+        let stored = match matches {
+            Some(_) => self.store.insist(format!("undo:{host}"), entry, settle),
+            None => self.store.commit(Outlasts::PowerCut, Some(&entry), settle),
+        };
         if stored.is_ok() || matches.is_some() {
             let agent =
                 self.guards.remove(host).and_then(|owed| self.agents.by_id(owed.guard.by.agent_id()?));

@@ -13,6 +13,7 @@ use crate::store::{Outlasts, audit, requests};
 
 const JOB_CUT_SHORT: &str =
     "The box stopped during this job, and will not take it up again. A change that has an undo is undone.";
+const UNRECORDED: &str = "The box's disk failed before this had ended, and it will not be sent now. Read the console to see whether it took effect.";
 
 impl Gate {
     /// Takes up the requests that the last run left. An approval is never stored with its request, so
@@ -43,6 +44,24 @@ impl Gate {
             self.store.commit(Outlasts::Crash, Some(&entry), |db| requests::save(db, &request))?;
         }
         Ok(())
+    }
+
+    /// Returns when the store next has work to do. Once it is back from a fault, it may hold requests as live
+    /// that have ended, or that have run though it does not say so.
+    pub(super) fn tend_store(&mut self, now: Instant) -> Option<Instant> {
+        let due = self.store.tend(now);
+        if !self.store.has_recovered() {
+            return due;
+        }
+        for mut request in requests::live(self.store.db()).unwrap_or_default() {
+            if self.get(&request.id).is_none() {
+                (request.status, request.next) = (Status::Unknown, Some(UNRECORDED.into()));
+                let entry = self.conclude(&mut request, Some("box".into()), "");
+                let _ =
+                    self.store.commit(Outlasts::PowerCut, Some(&entry), |db| requests::save(db, &request));
+            }
+        }
+        Some(now)
     }
 
     /// Brings the rack and the policy in line with `config`. Work on a host that has been rewired, removed

@@ -85,6 +85,7 @@ impl Gate {
             self.review_panel(now),
             self.end_grants(now),
             self.store.write_counts(now, false),
+            self.tend_store(now),
         ];
         self.tell_consoles();
         (permits, due.into_iter().flatten().min())

@@ -8,6 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::Cursor;
 use super::Seat;
 use super::activity::Activity;
 use super::history::History;
@@ -94,6 +95,12 @@ impl Console {
     /// The count of bytes that the device has ever sent.
     pub(crate) fn end(&self) -> u64 {
         self.feed.lock().history.end()
+    }
+
+    /// The offset that a client's cursor stands for. An earlier run may have shown output that it never stored,
+    /// and this run has given those offsets to other output.
+    pub(crate) fn offset_of(&self, cursor: Cursor) -> u64 {
+        if cursor.is_from_earlier_run() { cursor.offset().min(self.track.began()) } else { cursor.offset() }
     }
 
     /// Up to `max` recent bytes from offset `from`, and where they start.

@@ -1,7 +1,6 @@
 //! The SSH host keys that people have confirmed, and the box's own key for logging in to devices.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
@@ -31,6 +30,10 @@ impl Keys {
 
     pub fn load(&self, store: &Store) -> Result<()> {
         *self.confirmed.lock() = store::setting(store.db(), SETTING)?.unwrap_or_default();
+        if let Err(refusal) = self.own() {
+            self.folder
+                .alarm(format!("{} Restore that key, or remove it to make a new one.", refusal.problem));
+        }
         Ok(())
     }
 
@@ -51,11 +54,9 @@ impl Keys {
 
     /// `None` until someone has asked for its public half: no device can know it before. Blocks on the disk.
     pub fn own(&self) -> Result<Option<PrivateKey>> {
-        match std::fs::read(self.own_path()) {
-            Ok(text) => PrivateKey::from_openssh(text).map(Some).map_err(Refusal::storage),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(Refusal::storage(error)),
-        }
+        self.folder
+            .read_key(&self.own_path(), |text| PrivateKey::from_openssh(text))
+            .map_err(Refusal::storage)
     }
 
     /// One line for `authorized_keys`. Blocks on the disk.
@@ -67,7 +68,7 @@ impl Keys {
                 let pair = Ed25519Keypair::from_seed(&random()?);
                 let key = PrivateKey::new(pair.into(), "portcullis").map_err(Refusal::storage)?;
                 let text = key.to_openssh(LineEnding::LF).map_err(Refusal::storage)?;
-                self.folder.write_private(&self.own_path(), text.as_bytes()).map_err(Refusal::storage)?;
+                self.folder.write_key(&self.own_path(), text.as_bytes(), 0o600).map_err(Refusal::storage)?;
                 key
             }
         };

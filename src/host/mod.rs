@@ -18,6 +18,7 @@
 
 mod activity;
 mod console;
+mod cursor;
 mod dialer;
 pub mod exchange;
 mod extra;
@@ -39,6 +40,7 @@ mod wire;
 use std::sync::Arc;
 
 pub use console::Console;
+pub(crate) use cursor::Cursor;
 pub(crate) use dialer::Party;
 pub(crate) use extra::{Extra, split_console_name};
 pub(crate) use paste::Pacer;

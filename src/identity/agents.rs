@@ -107,10 +107,10 @@ impl Agents {
     pub fn revoke(&self, store: &mut Store, by: &Person, agent: &Agent) -> Result<()> {
         agent.0.revoked.store(true, Ordering::Release);
         let entry = Entry::new("agent.revoked", by.actor()).with("agent", agent.name());
-        store.commit(Outlasts::PowerCut, Some(&entry), |db| {
-            db.execute("DELETE FROM agents WHERE id = ?", [agent.id()])
-        })?;
-        self.0.write().retain(|_, other| other.id() != agent.id());
-        Ok(())
+        let id = agent.id();
+        self.0.write().retain(|_, other| other.id() != id);
+        store.insist(format!("agent:{id}"), entry, move |db| {
+            db.execute("DELETE FROM agents WHERE id = ?", [id]).map(drop)
+        })
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use rusqlite::{Connection, OpenFlags};
 use russh::keys::PublicKey;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{KeyInfo, Role};
 use crate::Result;
 use crate::store::audit::Entry;
-use crate::store::{Folder, Outlasts, Store, from_json};
+use crate::store::{Outlasts, Store, from_json};
 use crate::text::{json, timestamp};
 
 #[derive(Debug, Serialize, schemars::JsonSchema)]
@@ -62,27 +61,12 @@ impl User {
 }
 
 /// By name in lower case. Changed only on the gate's thread.
-#[derive(Default)]
 pub(crate) struct Users(RwLock<BTreeMap<String, Arc<User>>>);
 
 impl Users {
-    /// If the store could not be opened for writing, the users may still be readable.
-    pub fn load(store: &Store, folder: &Folder) -> Self {
-        let salvage = || {
-            let db = Connection::open_with_flags(folder.database(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-            // This keeps the log's index in memory, so reading needs no free space.
-            db.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
-            Self::read(&db)
-        };
-        if store.fault().is_some() { salvage() } else { Self::read(store.db()) }.unwrap_or_else(|error| {
-            tracing::error!("the users cannot be read, so only the box's own command line works: {error}");
-            Self::default()
-        })
-    }
-
-    fn read(db: &Connection) -> rusqlite::Result<Self> {
+    pub fn load(store: &Store) -> Result<Self> {
         let mut query =
-            db.prepare("SELECT name, role, hosts, password_hash, ssh_keys, created_ms FROM users")?;
+            store.db().prepare("SELECT name, role, hosts, password_hash, ssh_keys, created_ms FROM users")?;
         let rows = query.query_map([], |row| {
             let keys: Vec<String> = from_json(row, 4)?;
             let user = User {
@@ -126,10 +110,10 @@ impl Users {
     /// The user is shut out at once, even if the disk then fails.
     pub fn remove(&self, store: &mut Store, entry: Entry, user: &User) -> Result<()> {
         user.ended.cancel();
-        store.commit(Outlasts::PowerCut, Some(&entry.with("user", &user.name)), |db| {
-            db.execute("DELETE FROM users WHERE name = ?", [&user.name])
-        })?;
         self.0.write().remove(&user.name.to_ascii_lowercase());
-        Ok(())
+        let name = user.name.clone();
+        store.insist(format!("user:{name}"), entry.with("user", &name), move |db| {
+            db.execute("DELETE FROM users WHERE name = ?", [&name]).map(drop)
+        })
     }
 }

@@ -1,7 +1,6 @@
 //! Devices' secrets, sealed under a key file so that a copy of the database alone reveals none.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
 
 use parking_lot::RwLock;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
@@ -47,8 +46,9 @@ struct Open {
 }
 
 impl Vault {
-    /// A secret that cannot be unsealed is left where it is, and logged.
+    /// A secret that cannot be unsealed is left where it is, under an alarm.
     pub fn load(store: &Store, folder: &Folder) -> Result<Self> {
+        let key = read_key(folder).ok().flatten();
         let mut values = BTreeMap::new();
         let mut query = store.db().prepare("SELECT host, kind, user, sealed FROM secrets")?;
         for row in query.query_map([], |row| <(String, String, String, Vec<u8>)>::try_from(row))? {
@@ -58,14 +58,12 @@ impl Vault {
                 kind: serde_json::from_value(kind.into()).map_err(Refusal::storage)?,
                 user,
             };
-            match read_key(folder).ok().flatten().and_then(|key| unseal(&key, &name, sealed)) {
+            match key.as_ref().and_then(|key| unseal(key, &name, sealed)) {
                 Some(value) => drop(values.insert(name, value)),
-                None => tracing::error!(
-                    "the {} of {} cannot be read: restore {}, or set the secret again",
-                    word(&name.kind),
-                    name.host,
+                None => folder.alarm(format!(
+                    "Devices' secrets cannot be read with {}. Restore it, or remove it and set them again.",
                     folder.secrets_key().display()
-                ),
+                )),
             }
         }
         Ok(Self { folder: folder.clone(), open: RwLock::new(Open { values, revision: 0 }) })
@@ -130,7 +128,7 @@ impl Vault {
     fn seal(&self, name: &SecretName, value: &str) -> Result<Vec<u8>> {
         if read_key(&self.folder)?.is_none() {
             self.folder
-                .write_private(&self.folder.secrets_key(), &random::<32>()?)
+                .write_key(&self.folder.secrets_key(), &random::<32>()?, 0o600)
                 .map_err(Refusal::storage)?;
         }
         let key = read_key(&self.folder)?.ok_or_else(|| Refusal::storage("the secrets key has vanished"))?;
@@ -142,17 +140,10 @@ impl Vault {
 }
 
 fn read_key(folder: &Folder) -> Result<Option<LessSafeKey>> {
-    let path = folder.secrets_key();
-    let damaged = |why: &dyn std::fmt::Display| Refusal::storage(format!("{}: {why}", path.display()));
-    match std::fs::read(&path) {
-        Ok(bytes) => {
-            let key =
-                UnboundKey::new(&CHACHA20_POLY1305, &bytes).map_err(|_| damaged(&"not a 32-byte key"))?;
-            Ok(Some(LessSafeKey::new(key)))
-        }
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(damaged(&error)),
-    }
+    let parse = |bytes: &[u8]| {
+        UnboundKey::new(&CHACHA20_POLY1305, bytes).map(LessSafeKey::new).map_err(|_| "not a 32-byte key")
+    };
+    folder.read_key(&folder.secrets_key(), parse).map_err(Refusal::storage)
 }
 
 fn unseal(key: &LessSafeKey, name: &SecretName, mut sealed: Vec<u8>) -> Option<String> {

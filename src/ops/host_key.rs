@@ -1,7 +1,5 @@
 //! The key by which people's SSH clients know the box.
 
-use std::io::ErrorKind;
-
 use russh::keys::PrivateKey;
 use russh::keys::ssh_key::LineEnding;
 use russh::keys::ssh_key::private::Ed25519Keypair;
@@ -16,20 +14,17 @@ impl Core {
     pub fn ssh_host_key(&self) -> Result<PrivateKey> {
         let path = self.folder().path().join("ssh_host_ed25519_key");
         let fresh = PrivateKey::from(Ed25519Keypair::from_seed(&random()?));
-        let stored = match std::fs::read(&path) {
-            Ok(text) => PrivateKey::from_openssh(text).map_err(std::io::Error::other).map(Some),
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                let text = fresh.to_openssh(LineEnding::LF).map_err(std::io::Error::other);
-                text.and_then(|text| self.folder().write_private(&path, text.as_bytes())).map(|()| None)
-            }
-            Err(error) => Err(error),
+        let keep = || {
+            let text = fresh.to_openssh(LineEnding::LF).map_err(std::io::Error::other)?;
+            self.folder().write_key(&path, text.as_bytes(), 0o600).map(|()| None)
         };
-        let warn = |error: &_| {
-            tracing::error!(
-                "{} cannot be used, so SSH has a new host key until it is mended: {error}",
+        let stored = self.folder().read_key(&path, |text| PrivateKey::from_openssh(text));
+        let stored = stored.and_then(|key| if key.is_some() { Ok(key) } else { keep() }).inspect_err(|error| {
+            self.folder().alarm(format!(
+                "SSH has a new host key for this run, as {} cannot be used ({error}). Mend or remove it, and restart.",
                 path.display()
-            );
-        };
-        Ok(stored.inspect_err(warn).ok().flatten().unwrap_or(fresh))
+            ));
+        });
+        Ok(stored.ok().flatten().unwrap_or(fresh))
     }
 }

@@ -119,12 +119,9 @@ impl Core {
             Some((gpio, bench)) => (gpio, Some(bench)),
             None => (Gpio::chip(config.gpio.chip.as_deref()), None),
         };
-        let load = |store: Store| Ok((Agents::load(&store)?, Vault::load(&store, folder)?, store));
-        let (agents, vault, store) = Store::open(folder).and_then(load).or_else(|fault: Refusal| {
-            tracing::error!("agents are refused until this is mended: {fault}");
-            load(Store::stand_in(folder, fault)?)
-        })?;
-        let (users, door) = (Users::load(&store, folder), Door::new());
+        let store = Store::open_anyway(folder)?;
+        let (agents, vault) = (Agents::load(&store)?, Vault::load(&store, folder)?);
+        let (users, door) = (Users::load(&store)?, Door::new());
         let passes = Passes::load(&store, &users);
         let poster = keeper.clone();
         let events = Arc::new(move |entry| {
@@ -158,6 +155,7 @@ impl Core {
                 let entry = Entry::by_box("box.started").with("version", env!("CARGO_PKG_VERSION"));
                 let entry = entry.with("simulated_gpio", config.gpio.simulated.then_some(true));
                 let _ = gate.store.commit(Outlasts::PowerCut, Some(&entry), |_| Ok(()));
+                gate.store.start_checks(now);
                 gate.reconfigure(config);
                 gate.restore(now).unwrap_or_else(|refusal| {
                     tracing::error!("earlier requests were not taken up: {refusal}")
@@ -219,6 +217,16 @@ impl Core {
             .await;
     }
 
+    /// Waits for a damaged database to be rebuilt. The daemon does not wait, and does that beside its work.
+    pub async fn mend(&self) {
+        let _ = self
+            .call(|gate, _| {
+                gate.store.mend_now();
+                Ok(())
+            })
+            .await;
+    }
+
     /// Moves all that is committed into the database's own file, before the process ends.
     pub async fn settle(&self) {
         let _ =
@@ -259,8 +267,9 @@ impl Core {
         let mut alarms: Vec<_> =
             relays.chain(self.rack().recorder.alarm()).chain(self.panel_faults()).collect();
         alarms.extend(self.undo_alarms(person).await?);
-        let person = person.clone();
+        let (person, folder) = (person.clone(), self.folder().clone());
         self.call(move |gate, now| {
+            alarms.extend(folder.alarms());
             alarms.extend(gate.store.fault().map(|fault| format!("Agents are refused. {fault}")));
             Ok(Health {
                 version: env!("CARGO_PKG_VERSION"),

@@ -70,10 +70,12 @@ impl Passes {
 
     /// Writes out those that still stand.
     pub fn save(&self, store: &mut Store, entry: Option<&Entry>) -> Result<()> {
+        store.commit(Outlasts::PowerCut, entry, |db| store::set(db, SETTING, &self.standing()))
+    }
+
+    fn standing(&self) -> serde_json::Map<String, serde_json::Value> {
         self.0.write().retain(|_, pass| !pass.ended.is_cancelled());
-        let stored: serde_json::Map<_, _> =
-            self.0.read().iter().map(|(hash, pass)| (hash.clone(), serde_json::json!(pass.stored))).collect();
-        store.commit(Outlasts::PowerCut, entry, |db| store::set(db, SETTING, &stored))
+        self.0.read().iter().map(|(hash, pass)| (hash.clone(), serde_json::json!(pass.stored))).collect()
     }
 
     fn admit(&self, hash: String, stored: Stored, user: &User) -> CancellationToken {
@@ -166,7 +168,9 @@ impl Core {
         };
         ended.cancel();
         let event = if info.label.is_some() { "user.token_revoked" } else { "user.signed_out" };
-        self.save_passes(Entry::new(event, person.actor()).with("label", info.label)).await
+        let (core, entry) = (self.clone(), Entry::new(event, person.actor()).with("label", info.label));
+        self.call(move |gate, _| gate.store.insist_on_setting(SETTING, entry, &core.0.passes.standing()))
+            .await
     }
 
     fn issue(

@@ -12,7 +12,7 @@ use super::asking::{host_or_terminal, patience};
 use super::lines::{CONTEXT, Grep, Lines, recorded_since};
 use super::{ConsoleInfo, Core, blocking};
 use crate::Result;
-use crate::host::Console;
+use crate::host::{Console, Cursor};
 use crate::identity::{Agent, Caller};
 use crate::limits::{self, PAGE_BYTES};
 use crate::store::audit::Entry;
@@ -22,6 +22,8 @@ use crate::text::{clip, moment, timestamp};
 /// How much is rendered between looks at the clock.
 const STRIDE: usize = 128 << 10;
 const MATCH_BYTES: usize = 400;
+const RESTARTED: &str =
+    "The box has restarted since that cursor, so some of what was printed may be missing.";
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct ReadConsole {
@@ -51,6 +53,8 @@ pub struct ConsoleReading {
     /// Whether `expect` was seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matched: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notice: Option<&'static str>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -125,8 +129,8 @@ impl Core {
         let (host, console) =
             self.begin_reading(agent, "console.read", call.host, call.terminal_id, None).await?;
         let masker = self.rack().masker(&*self.rack().config_for(&agent.into(), &host)?);
-        let mut changes = console.changes();
-        let cursor = call.cursor.unwrap_or(u64::MAX).min(console.end());
+        let (mut changes, given) = (console.changes(), call.cursor.map(Cursor));
+        let cursor = given.map_or(u64::MAX, |given| console.offset_of(given)).min(console.end());
         let mut lines = Lines::new(console.reader().encoding(), Some(masker.lines()), cursor);
         let mut page = Page { text: String::new(), full_at: None, last_end: None, expect, matched: false };
         let screen = || masker.text(&console.covered_screen());
@@ -164,7 +168,8 @@ impl Core {
             console: ConsoleInfo::new(&console.look().0, Some(&masker)),
             screen: screen(),
             output: page.text,
-            cursor,
+            cursor: Cursor::at(cursor).0,
+            notice: given.is_some_and(Cursor::is_from_earlier_run).then_some(RESTARTED),
             more: cursor < console.end(),
             matched: page.expect.map(|_| page.matched),
         })
@@ -208,7 +213,7 @@ impl Core {
             let matches = found.latest.into_iter().map(|(at_ms, line, cursor)| Match {
                 time: timestamp(at_ms),
                 line,
-                cursor,
+                cursor: Cursor::at(cursor).0,
             });
             Ok(SearchResult { host, matches: matches.collect(), total: found.total, notice })
         })

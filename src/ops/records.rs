@@ -13,7 +13,7 @@ use crate::store::events::{self, Event};
 use crate::store::files::{self, FileInfo, Upload};
 use crate::store::read_only;
 use crate::text::{moment, timestamp};
-use crate::{Code, Refusal, Result};
+use crate::{Code, Result};
 
 const EVENTS_FOR_AGENTS: u32 = 50;
 const EVENTS_FOR_PEOPLE: u32 = 500;
@@ -253,7 +253,7 @@ impl Core {
     pub async fn remove_file(&self, person: &Person, name: &str) -> Result<()> {
         let (folder, name) = (self.folder().clone(), name.to_owned());
         self.call_as(person, Role::Operator, move |gate, _, person| {
-            std::fs::remove_file(files::find(&folder, &name)?).map_err(Refusal::storage)?;
+            files::remove(&folder, &name)?;
             gate.store.witness(&Entry::new("file.removed", person.actor()).with("file", name));
             Ok(())
         })

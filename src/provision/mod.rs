@@ -109,7 +109,7 @@ impl Card {
             replace(&self.config, &text, 0o640).map_err(unwritable(&self.config))?;
         }
         let Some(admin) = &setup.admin else { return Ok(()) };
-        let users = Users::load(&store, folder);
+        let users = Users::load(&store)?;
         let old = users.named(admin.name());
         let entry =
             Entry::by_box(if old.is_some() { "user.reset" } else { "user.added" }).with("via", "card");

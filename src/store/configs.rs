@@ -1,17 +1,18 @@
 //! What jobs keep: configurations by version, the latest facts, and the undos that are owed.
 
-use rusqlite::{Connection, OptionalExtension, Result};
+use rusqlite::{Connection, OptionalExtension, Result, params};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::from_json;
+use super::rows::{CONFIGS, FACTS};
 use crate::clock::now_ms;
 use crate::gate::Guard;
 use crate::jobs::Facts;
 use crate::text::{json, timestamp};
 
 /// Of each host.
-const KEPT_VERSIONS: u32 = 200;
+pub(super) const KEPT_VERSIONS: u32 = 200;
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Version {
@@ -40,8 +41,8 @@ pub(crate) fn save(
     text: &str,
 ) -> Result<()> {
     db.execute(
-        "INSERT INTO configs VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET checked_ms = ?3",
-        (host, version, now_ms(), profile, digest, text),
+        "INSERT INTO configs VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET checked_ms = ?3",
+        (host, version, now_ms(), profile, digest, text, CONFIGS.sum(params![host, version, profile, digest, text])?),
     )?;
     db.execute(
         "DELETE FROM configs WHERE host = ? AND version <= ?",
@@ -61,7 +62,9 @@ pub(crate) fn versions(db: &Connection, host: &str) -> Result<Vec<Version>> {
 }
 
 pub(crate) fn text(db: &Connection, host: &str, version: u32) -> Result<String> {
-    db.query_row("SELECT text FROM configs WHERE host = ? AND version = ?", (host, version), |row| row.get(0))
+    db.query_row("SELECT * FROM configs WHERE host = ? AND version = ?", (host, version), |row| {
+        CONFIGS.check(row)?.get(6)
+    })
 }
 
 /// A visit that failed leaves what was known before, with the failure beside it.
@@ -69,11 +72,14 @@ pub(crate) fn save_facts(db: &Connection, new: &Facts) -> Result<()> {
     let old = new.error.as_ref().map(|_| facts(db, &new.host)).transpose()?.flatten();
     let failure = new.error.as_ref().map(|error| format!("At {}: {error}", new.time));
     let kept = old.map_or_else(|| new.clone(), |old| Facts { error: failure, ..old });
-    db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (&new.host, json(&kept))).map(drop)
+    let (host, record) = (&new.host, json(&kept));
+    let row = (host, &record, FACTS.sum(params![host, record])?);
+    db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", row).map(drop)
 }
 
 pub(crate) fn facts(db: &Connection, host: &str) -> Result<Option<Facts>> {
-    db.query_row("SELECT record FROM facts WHERE host = ?", [host], |row| from_json(row, 0)).optional()
+    db.query_row("SELECT * FROM facts WHERE host = ?", [host], |row| from_json(FACTS.check(row)?, 1))
+        .optional()
 }
 
 pub(crate) fn guards(db: &Connection) -> Result<Vec<Guard>> {

@@ -38,8 +38,19 @@ fn dir(folder: &Folder) -> PathBuf {
     folder.path().join("files")
 }
 
+/// Holds the SHA-256 that a file had when it came. No file's own name starts with a dot.
+fn sum_of(folder: &Folder, name: &str) -> PathBuf {
+    dir(folder).join(format!(".{name}.sha256"))
+}
+
+pub(crate) fn remove(folder: &Folder, name: &str) -> Result<()> {
+    std::fs::remove_file(find(folder, name)?).map_err(Refusal::storage)?;
+    let _ = std::fs::remove_file(sum_of(folder, name));
+    Ok(())
+}
+
 /// The path of a file that is there.
-pub(crate) fn find(folder: &Folder, name: &str) -> Result<PathBuf> {
+fn find(folder: &Folder, name: &str) -> Result<PathBuf> {
     let names: Vec<_> = list(folder).into_iter().map(|file| file.name).collect();
     if names.iter().any(|known| known == name) {
         return Ok(dir(folder).join(name));
@@ -80,6 +91,12 @@ impl Opened {
         };
         let opened = tokio::task::spawn_blocking(open).await.map_err(Refusal::storage)?;
         let ((bytes, sha256), file) = opened.map_err(Refusal::storage)?;
+        if tokio::fs::read(sum_of(folder, name)).await.is_ok_and(|sum| sum != sha256.as_bytes()) {
+            return Code::Conflict.refuse(
+                format!("The file {name} has been damaged since it was uploaded."),
+                "A person must remove it, and upload it again.",
+            );
+        }
         Ok(Self { name: name.into(), bytes, sha256, content: file.into() })
     }
 
@@ -172,5 +189,6 @@ fn write(folder: &Folder, name: &str, mut content: std::fs::File) -> Result<Stri
             "Remove some with `portcullis file remove`.",
         );
     }
+    folder.write_private(&sum_of(folder, name), sha256.as_bytes()).map_err(Refusal::storage)?;
     folder.copy_private(&dir(folder).join(name), content).map(|()| sha256).map_err(Refusal::storage)
 }

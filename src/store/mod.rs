@@ -2,36 +2,55 @@
 
 pub mod audit;
 pub mod configs;
+mod damage;
+mod essentials;
 pub mod events;
+mod examine;
 pub mod files;
 mod folder;
 pub mod recording;
 pub(crate) mod requests;
+mod rows;
+mod salvage;
+mod spare;
+#[cfg(test)]
+mod tests;
+mod upkeep;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, ffi};
 use rusqlite_migration::{M, Migrations};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use audit::{Entry, Head, Tally};
+use essentials::Essentials;
+use examine::Trouble;
 pub use folder::{Folder, FolderLock};
+use upkeep::Upkeep;
 
 use crate::{Refusal, Result};
 
-/// A released migration never changes: add another.
+/// A released migration never changes: add another. One that changes the view `essentials` must first put
+/// that in `seal.was`, as the triggers do, and `Essentials::fill` must still take the older form.
 const MIGRATIONS: &[M] = &[M::up(include_str!("schema.sql"))];
+const VERSION: i64 = MIGRATIONS.len() as i64;
+/// The size of the database's pages, which salvage must know without its header.
+const PAGE: usize = 4096;
 
 /// The one writer of the database. Each change commits together with its audit entry.
 pub(crate) struct Store {
     db: Connection,
     folder: Folder,
     head: Head,
+    /// As they were last committed. `None` if no sound copy could be read.
+    essentials: Option<Essentials>,
+    spare_is_due: bool,
     tally: Tally,
-    /// The database could not be opened, and `db` is an empty stand-in.
-    stand_in: bool,
     fault: Option<Refusal>,
+    upkeep: Upkeep,
 }
 
 /// What a commit outlasts. Either way it outlasts a crash of the daemon.
@@ -53,26 +72,40 @@ impl Receipt {
 }
 
 impl Store {
+    /// Refuses a database that cannot be used as it is.
     pub fn open(folder: &Folder) -> Result<Self> {
-        folder.private_file(&folder.database()).map_err(Refusal::storage)?;
-        Self::on(Connection::open(folder.database())?, folder)
+        let store = Self::open_anyway(folder)?;
+        store.fault.clone().map_or(Ok(store), Err)
     }
 
-    /// A store that refuses every change with `fault`, so that people can still reach consoles.
-    pub fn stand_in(folder: &Folder, fault: Refusal) -> Result<Self> {
-        Ok(Self { stand_in: true, fault: Some(fault), ..Self::on(Connection::open_in_memory()?, folder)? })
+    /// Whatever is wrong with the disk or the database, the essentials can be read from this, so that people
+    /// reach consoles. Changes are refused until [`Store::tend`] has put it right.
+    pub fn open_anyway(folder: &Folder) -> Result<Self> {
+        let spare = Essentials::spare(folder);
+        let mut essentials = spare.clone();
+        let opened = Self::connect(folder, &mut essentials).and_then(|db| Ok((Head::stored(&db)?, db)));
+        let ((head, db), trouble) = match opened {
+            Ok(opened) => (opened, None),
+            Err(trouble) => {
+                ((Head::noted(folder).unwrap_or_default(), Connection::open_in_memory()?), Some(trouble))
+            }
+        };
+        let (folder, spare_is_due, (tally, upkeep)) =
+            (folder.clone(), spare != essentials, Default::default());
+        let mut store = Self { db, folder, head, essentials, spare_is_due, tally, fault: None, upkeep };
+        trouble.map(|trouble| store.stand_in(trouble)).transpose()?;
+        Ok(store)
     }
 
-    fn on(mut db: Connection, folder: &Folder) -> Result<Self> {
-        db.busy_timeout(Duration::from_secs(2))?;
+    fn connect(folder: &Folder, known: &mut Option<Essentials>) -> Result<Connection, Trouble> {
+        salvage::take_up(folder).map_err(|error| Trouble::Blocked(Refusal::storage(error)))?;
+        let db = examine::open(folder, known)?;
         db.pragma_update(None, "journal_mode", "WAL")?;
         db.pragma_update(None, "foreign_keys", true)?;
         // A command with a password in it is masked once it has ended. Leave no earlier copy in the file.
         db.pragma_update(None, "secure_delete", "FAST")?;
         db.set_prepared_statement_cache_capacity(48);
-        Migrations::from_slice(MIGRATIONS).to_latest(&mut db).map_err(Refusal::storage)?;
-        let head = Head::stored(&db)?;
-        Ok(Self { db, folder: folder.clone(), head, tally: Tally::default(), stand_in: false, fault: None })
+        Ok(db)
     }
 
     /// For reads. A write goes through `commit`.
@@ -96,21 +129,25 @@ impl Store {
         entry: Option<&Entry>,
         change: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T> {
-        let result = match &self.fault {
-            Some(fault) if self.stand_in => Err(fault.clone()),
-            _ => self.transact(outlasts, entry, change).map_err(Refusal::from),
-        };
+        let result = self.recover().and_then(|()| Ok(self.transact(outlasts, entry, change)?));
         match (&result, entry) {
-            (Ok(_), Some(entry)) => {
-                tracing::info!(target: "audit", "{entry} head={}", self.head);
+            (Ok(_), Some(_)) => {
+                let changes = self.db.total_changes();
                 audit::archive_if_due(&mut self.db, &self.folder, &self.head);
+                if self.db.total_changes() != changes {
+                    // The archive's checkpoint is among the essentials.
+                    let _ = self.transact(Outlasts::PowerCut, None, |_| Ok(()));
+                }
             }
-            (Err(fault), Some(entry)) => {
-                tracing::error!(target: "audit", "not stored: {entry} {}: {}", entry.details(), fault.problem);
+            (Ok(_), None) => {}
+            (Err(fault), _) => {
+                self.fail(fault.clone());
+                if let Some(entry) = entry {
+                    self.upkeep.unstored += 1;
+                    tracing::error!(target: "audit", "not stored: {entry} {}: {}", entry.details(), fault.problem);
+                }
             }
-            (_, None) => {}
         }
-        self.fault = result.as_ref().err().cloned();
         result
     }
 
@@ -120,17 +157,27 @@ impl Store {
         entry: Option<&Entry>,
         change: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<T> {
-        self.db.pragma_update(
-            None,
-            "synchronous",
-            if outlasts == Outlasts::PowerCut { "FULL" } else { "NORMAL" },
-        )?;
+        let syncs = outlasts == Outlasts::PowerCut;
+        self.db.pragma_update(None, "synchronous", if syncs { "FULL" } else { "NORMAL" })?;
         let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let value = change(&transaction)?;
         let head = entry.map(|entry| audit::append(&transaction, &self.head, entry)).transpose()?;
+        let resealed = Essentials::reseal(&transaction)?;
         transaction.commit()?;
-        if let Some(head) = head {
+        // A transaction that writes nothing syncs nothing.
+        let synced = syncs && (head.is_some() || resealed.is_some());
+        if let Some((entry, head)) = entry.zip(head) {
+            tracing::info!(target: "audit", "{entry} head={head}");
             self.head = head;
+        }
+        if resealed.is_some() {
+            (self.essentials, self.spare_is_due) = (resealed, true);
+        }
+        if synced {
+            self.head.note(&self.folder);
+            if let Some(essentials) = self.essentials.as_ref().filter(|_| self.spare_is_due) {
+                self.spare_is_due = essentials.write_spare(&self.folder).is_err();
+            }
         }
         Ok(value)
     }
@@ -169,10 +216,37 @@ impl Store {
 }
 
 /// A connection that cannot write, for long reads beside the daemon or without it.
-pub(crate) fn read_only(folder: &Folder) -> Result<Connection> {
+pub(crate) fn read_only(folder: &Folder) -> rusqlite::Result<Connection> {
     let db = Connection::open_with_flags(folder.database(), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     db.busy_timeout(Duration::from_secs(2))?;
     Ok(db)
+}
+
+fn migrate(db: &mut Connection) -> rusqlite::Result<()> {
+    db.pragma_update(None, "page_size", PAGE as i64)?;
+    Migrations::from_slice(MIGRATIONS).to_latest(db).map_err(|error| match error {
+        rusqlite_migration::Error::RusqliteError { err, .. } => err,
+        other => corrupt(&other.to_string()),
+    })
+}
+
+/// A new database in memory.
+fn blank() -> rusqlite::Result<Connection> {
+    let mut db = Connection::open_in_memory()?;
+    migrate(&mut db).map(|()| db)
+}
+
+fn corrupt(why: &str) -> rusqlite::Error {
+    rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_CORRUPT), Some(why.into()))
+}
+
+impl From<rusqlite::Error> for Refusal {
+    fn from(error: rusqlite::Error) -> Self {
+        if examine::may_be_damage(&error) {
+            upkeep::SUSPECT.store(true, Relaxed);
+        }
+        Self::storage(error)
+    }
 }
 
 pub(crate) fn setting<T: DeserializeOwned>(db: &Connection, name: &str) -> rusqlite::Result<Option<T>> {

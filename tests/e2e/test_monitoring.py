@@ -47,8 +47,7 @@ def test_a_token_reads_only_what_it_is_for(box):
 
 
 def test_the_watchdog_is_fed_even_while_the_disk_fails(box):
-    box.state_dir.mkdir()
-    (box.state_dir / "state.db").write_text("not a database" * 100)
+    (box.state_dir / "state.db").mkdir(parents=True)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(box.dir / "notify"))
         systemd.settimeout(PATIENCE)

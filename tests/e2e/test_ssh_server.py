@@ -212,6 +212,8 @@ def test_people_sign_in_when_the_database_can_be_read_but_not_taken_into_use(box
     ann = User(box, "ann", "operator")
     with contextlib.closing(sqlite3.connect(box.state_dir / "state.db")) as database:
         database.execute("PRAGMA user_version = 9999")
+    # A later release would have written this too.
+    (box.state_dir / "state.db.spare").unlink()
     box.start()
     assert "Agents are refused" in ann.ssh("status").stdout
     assert ann.ssh("show version", host="sw1").stdout == "Test OS 1.0\n"

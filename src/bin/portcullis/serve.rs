@@ -55,7 +55,7 @@ impl Daemon {
         let mut listen = config.listen.clone();
         let (https, http) = (bind("https", &mut listen.https).await?, bind("http", &mut listen.http).await?);
         let ssh = bind("ssh", &mut listen.ssh).await?;
-        let open = |_| Certificates::open(&folder.tls(), listen.own_certificate(), &listen.names);
+        let open = |_| Certificates::open(&folder, listen.own_certificate(), &listen.names);
         let tls = listen.https.map(open).transpose()?;
         let control = control::listen(&folder)?;
         let daemon = Self { core: Core::open(lock, config)?, listen, tls, restart: watch::Sender::new(()) };

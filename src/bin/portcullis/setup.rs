@@ -39,8 +39,7 @@ pub fn init(path: &Path, options: InitOptions, as_json: bool) -> anyhow::Result<
 }
 
 pub fn check_own_certificate(listen: &config::Listen) -> anyhow::Result<()> {
-    let open = |own| crate::tls::Certificates::open(Path::new(""), Some(own), &listen.names).map(drop);
-    listen.own_certificate().map_or(Ok(()), open)
+    crate::tls::check(listen.own_certificate())
 }
 
 pub fn check(path: &Path, as_json: bool) -> anyhow::Result<()> {

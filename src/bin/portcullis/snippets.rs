@@ -105,7 +105,9 @@ mod tests {
 
     #[test]
     fn each_snippet_parses_in_its_clients_format() {
-        let trust = crate::tls::trust(tempfile::tempdir().unwrap().path(), None).unwrap();
+        let trust =
+            crate::tls::trust(&portcullis::store::Folder::new(tempfile::tempdir().unwrap().path()), None)
+                .unwrap();
         let snippets = setup(URL, "t0ken", Some(&trust));
         let json = |client| serde_json::from_str::<serde_json::Value>(&text(&snippets, client)).unwrap();
 

@@ -70,7 +70,7 @@ pub struct Attachment {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ConsoleEvent {
-    /// `next` is the offset to start at in order to go on from here. It is not a count of `bytes`.
+    /// `next` is the cursor to start at in order to go on from here. It is not a count of `bytes`.
     Output {
         bytes: Vec<u8>,
         next: u64,

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use super::tenure::State;
 use super::{AttachOptions, ConsoleEvent, Ending, Plea, Presence, StartAt, Tenure};
 use crate::Result;
-use crate::host::Seat;
+use crate::host::{Cursor, Seat};
 use crate::terminal::{Sieve, decode};
 
 /// The most output in one event.
@@ -65,7 +65,7 @@ impl Viewer {
         viewer.cursor = match options.start {
             StartAt::Recent => viewer.recent_start(),
             StartAt::Live => viewer.live_from,
-            StartAt::Offset(offset) => offset,
+            StartAt::Offset(cursor) => viewer.tenure.console.offset_of(Cursor(cursor)),
         };
         viewer
     }
@@ -149,13 +149,13 @@ impl Viewer {
         let from = self.cursor;
         self.cursor += bytes.len() as u64;
         if self.options.raw && from >= self.live_from {
-            return Some(ConsoleEvent::Output { bytes, next: self.cursor });
+            return Some(ConsoleEvent::Output { bytes, next: Cursor::at(self.cursor).0 });
         }
         if !self.options.raw {
             bytes = self.decoded(bytes);
         }
         let bytes = self.sieve.pass(&bytes, asks_from.is_some_and(|at| from >= at));
-        let next = self.cursor.saturating_sub(self.sieve.held() as u64);
+        let Cursor(next) = Cursor::at(self.cursor.saturating_sub(self.sieve.held() as u64));
         (!bytes.is_empty()).then_some(ConsoleEvent::Output { bytes, next })
     }
 

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use rusqlite::Connection;
 
-use super::{Head, line};
+use super::{Head, line, split_line};
 use crate::store::{Folder, set, setting};
+use crate::text::sha256;
 use crate::{Refusal, Result};
 
 const KEPT: i64 = 1_000_000;
@@ -14,7 +15,7 @@ const KEPT: i64 = 1_000_000;
 const BATCH: i64 = 5_000;
 
 /// The last entry that has left the database.
-pub(super) fn checkpoint(db: &Connection) -> rusqlite::Result<Head> {
+pub(crate) fn checkpoint(db: &Connection) -> rusqlite::Result<Head> {
     Ok(setting(db, "audit_checkpoint")?.unwrap_or_default())
 }
 
@@ -58,6 +59,18 @@ pub(super) fn files(folder: &Folder, checkpoint: &Head) -> Vec<PathBuf> {
         listed.filter(|path| first_seq(path).is_some_and(|seq| seq <= checkpoint.seq)).collect();
     files.sort();
     files
+}
+
+/// The names of the files that cannot be read whole, or hold an entry that fails its hash.
+pub(crate) fn damaged_archives(folder: &Folder) -> Vec<String> {
+    let is_sound = |line: io::Result<String>| {
+        line.is_ok_and(|line| split_line(&line).is_some_and(|(text, hash)| sha256(text.as_bytes()) == hash))
+    };
+    let mut files = files(folder, &Head { seq: i64::MAX, ..Head::default() });
+    files.retain(|path| {
+        !lines(path).is_ok_and(|mut lines| lines.next().is_some_and(is_sound) && lines.all(is_sound))
+    });
+    files.iter().map(|path| folder.name_of(path)).collect()
 }
 
 pub(super) fn lines(path: &PathBuf) -> io::Result<impl Iterator<Item = io::Result<String>> + use<>> {

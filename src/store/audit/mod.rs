@@ -1,6 +1,7 @@
 //! The audit log: a chain of JSON entries, each holding the SHA-256 of the one before.
 
 mod archive;
+mod note;
 mod read;
 mod tally;
 #[cfg(test)]
@@ -14,7 +15,7 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub(super) use archive::archive_if_due;
+pub(super) use archive::{archive_if_due, checkpoint, damaged_archives};
 pub(crate) use read::count_for_request;
 pub use read::{Filter, export, list};
 pub(super) use tally::Tally;

@@ -113,19 +113,26 @@ pub fn export(folder: &Folder, out: &mut dyn Write) -> Result<()> {
     })
 }
 
-/// Visits each entry's hashed JSON and its hash, oldest first.
+/// Visits each entry's hashed JSON and its hash, oldest first. A damaged archive is an error only once all the
+/// rest has been visited.
 pub(super) fn walk(
     db: &Connection,
     folder: &Folder,
     visit: &mut dyn FnMut(&str, &str) -> Result<()>,
 ) -> Result<()> {
+    let mut outcome = Ok(());
     for path in archive::files(folder, &archive::checkpoint(db)?) {
-        let damaged =
-            |error: &dyn std::fmt::Display| Refusal::storage(format!("{}: {error}", path.display()));
-        for line in archive::lines(&path).map_err(|e| damaged(&e))? {
-            let line = line.map_err(|e| damaged(&e))?;
-            let (text, hash) = split_line(&line).ok_or_else(|| damaged(&"a line has no hash"))?;
-            visit(&text, hash)?;
+        let mut damaged = || {
+            let problem = format!("{} is damaged.", folder.name_of(&path));
+            outcome = Code::Conflict.refuse(problem, "`portcullis audit verify` names the lost entries.");
+        };
+        let Ok(lines) = archive::lines(&path).map_err(|_| damaged()) else { continue };
+        for line in lines {
+            let Ok(line) = line.map_err(|_| damaged()) else { break };
+            match split_line(&line) {
+                Some((text, hash)) => visit(&text, hash)?,
+                None => damaged(),
+            }
         }
     }
     let mut query = db.prepare("SELECT entry, hash FROM audit ORDER BY seq")?;
@@ -134,7 +141,7 @@ pub(super) fn walk(
         let column = |n: usize| row.get_ref(n).and_then(|value| Ok(value.as_str()?));
         visit(column(0)?, column(1)?)?;
     }
-    Ok(())
+    outcome
 }
 
 pub(crate) fn count_for_request(db: &Connection, request: &str, event: &str) -> rusqlite::Result<usize> {

@@ -60,7 +60,12 @@ fn archiving_changes_neither_the_export_nor_the_verdict() {
     archive::archive(&mut store.db, &folder, 6).unwrap();
     assert_eq!((exported(), all(&folder).len(), verify(&folder, None).entries), (before, 3, 9));
     std::fs::remove_file(folder.audit_archive().join("000000000004.jsonl.zst")).unwrap();
-    assert_eq!(verify(&folder, None).damage.unwrap(), "Entry 4 is missing.");
+    assert_eq!(verify(&folder, None).damage.unwrap(), "Entries 4 to 6 are missing.");
+    std::fs::write(folder.audit_archive().join("000000000001.jsonl.zst"), "rubbish").unwrap();
+    store.db().execute("UPDATE audit SET hash = 'x' WHERE seq = 8", []).unwrap();
+    let Verified { entries, damage, .. } = verify(&folder, None);
+    let wanted = "Entries 1 to 6 are missing. Entry 8 has been changed. audit-archive/000000000001.jsonl.zst is damaged.";
+    assert_eq!((entries, damage.unwrap().as_str()), (2, wanted));
 }
 
 #[test]

@@ -158,6 +158,11 @@ impl Track {
         self.console.buffer.lock().end()
     }
 
+    /// Where [`Track::end`] stood when this run began.
+    pub fn began(&self) -> u64 {
+        self.console.began
+    }
+
     /// Up to `max` bytes, with no gap in them, that end where this run began. Blocks on the disk.
     pub fn tail(&self, max: usize) -> Vec<u8> {
         let Console { name, began, .. } = &*self.console;

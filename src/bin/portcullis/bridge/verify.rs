@@ -126,7 +126,9 @@ mod tests {
 
     #[test]
     fn sending_the_pinned_ca_beside_a_leaf_that_it_did_not_sign_is_refused() {
-        let trust = crate::tls::trust(tempfile::tempdir().unwrap().path(), None).unwrap();
+        let trust =
+            crate::tls::trust(&portcullis::store::Folder::new(tempfile::tempdir().unwrap().path()), None)
+                .unwrap();
         let ca = CertificateDer::from(pem::parse(&trust.pem).unwrap().into_contents());
         let impostor = rcgen::generate_simple_self_signed(["box".to_owned()]).unwrap().cert;
         let check = |pin: &str| {

@@ -56,7 +56,7 @@ impl Session<'_> {
         let (listen, config) = (&self.daemon.listen, self.core.config());
         let trust = listen
             .https
-            .map(|_| tls::trust(&self.core.folder().tls(), config.listen.own_certificate()))
+            .map(|_| tls::trust(self.core.folder(), config.listen.own_certificate()))
             .transpose()?;
         let url = match (listen.https, listen.http) {
             (Some(https), _) => tls::addresses(https).first().map(|address| format!("https://{address}/mcp")),

@@ -40,7 +40,7 @@ pub async fn run(folder: Folder, command: AuditCommand, out: Printer) -> anyhow:
             out.data(&verified, |verified| if verified.ok { sound } else { String::new() }).await?;
             match verified.damage {
                 Some(damage) => bail!(
-                    "{damage} The first {} entries are sound. Keep a copy of the state folder as it is.",
+                    "{damage} {} entries are sound. Keep a copy of the state folder as it is.",
                     verified.entries
                 ),
                 None => Ok(()),

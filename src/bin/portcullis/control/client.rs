@@ -16,7 +16,7 @@ use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 
 use tokio::sync::mpsc;
 
-use super::{FromClient, LOCK_RETRY, files, messages, short_path};
+use super::{FromClient, LOCK_RETRY, diskless_address, files, is_owner, messages, short_path};
 use crate::cli::io::{Input, Io, Output};
 use crate::cli::{self, Needs, Operation};
 use crate::serve::Daemon;
@@ -99,7 +99,10 @@ impl Call {
 pub(super) fn connect(folder: &Folder) -> anyhow::Result<Option<UnixStream>> {
     match short_path(folder).and_then(|(_dir, path)| UnixStream::connect(path)) {
         Ok(socket) => Ok(Some(socket)),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
+            let socket = diskless_address(folder).and_then(|address| UnixStream::connect_addr(&address));
+            Ok(socket.ok().filter(|socket| is_owner(folder, socket)))
+        }
         Err(error) => Err(error).with_context(|| {
             format!("{} cannot be opened. Use sudo, or join the daemon's group", folder.socket().display())
         }),
@@ -153,6 +156,7 @@ async fn here(
     call: Call,
 ) -> anyhow::Result<u8> {
     let daemon = Daemon::stopped(Core::open(lock, config)?);
+    daemon.core.mend().await;
     let person = daemon.core.local_person(uid);
     let _restart = daemon.restart.subscribe();
     let status = show(call, async |io| cli::run(&daemon, &person, operation, json, io).await).await;

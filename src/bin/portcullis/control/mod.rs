@@ -8,6 +8,9 @@ mod terminal;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -52,6 +55,20 @@ fn messages<Out: Serialize, In: DeserializeOwned>(
         future::ready(frame.ok().and_then(|frame| postcard::from_bytes(&frame).ok()))
     };
     (sink.with(encode), stream.scan((), decode))
+}
+
+/// Where the daemon listens if its disk cannot hold the socket. Such an address has no permissions, so each end
+/// must check the other with [`is_owner`].
+fn diskless_address(folder: &Folder) -> io::Result<SocketAddr> {
+    let folder = folder.path().metadata()?;
+    SocketAddr::from_abstract_name(format!("portcullis-{}-{}", folder.dev(), folder.ino()))
+}
+
+/// Whether the other end of `socket` is root, or owns the folder.
+fn is_owner(folder: &Folder, socket: impl std::os::fd::AsFd) -> bool {
+    rustix::net::sockopt::socket_peercred(socket).is_ok_and(|peer| {
+        peer.uid.is_root() || folder.path().metadata().is_ok_and(|folder| folder.uid() == peer.uid.as_raw())
+    })
 }
 
 /// The socket's path must fit in 108 bytes, so it is reached through a descriptor of its folder, which must

@@ -10,7 +10,7 @@ use portcullis::store::Folder;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
-use super::{FromClient, LOCK_RETRY, messages, short_path};
+use super::{FromClient, LOCK_RETRY, diskless_address, is_owner, messages, short_path};
 use crate::cli::{self, io::Io};
 use crate::http::connections::{Connections, Place};
 use crate::serve::Daemon;
@@ -28,13 +28,23 @@ pub fn listen(folder: &Folder) -> anyhow::Result<UnixListener> {
         fs::rename(hidden.socket(), folder.socket())?;
         fs::remove_dir(hidden.path()).map(|()| listener)
     };
-    bind().with_context(|| format!("{} cannot be made. Check the folder's owner", folder.socket().display()))
+    let diskless = |error: std::io::Error| {
+        tracing::warn!("{} cannot be made ({error}), so commands need sudo", folder.socket().display());
+        let listener = std::os::unix::net::UnixListener::bind_addr(&diskless_address(folder)?)?;
+        listener.set_nonblocking(true)?;
+        UnixListener::from_std(listener)
+    };
+    bind()
+        .or_else(diskless)
+        .with_context(|| format!("{} cannot be made. Check the folder's owner", folder.socket().display()))
 }
 
 pub async fn serve(listener: UnixListener, daemon: Daemon) {
     let (connections, mut clients) = (Connections::default(), JoinSet::new());
+    let has_permissions = listener.local_addr().is_ok_and(|address| address.as_pathname().is_some());
     loop {
         match listener.accept().await {
+            Ok((socket, _)) if !has_permissions && !is_owner(daemon.core.folder(), &socket) => {}
             Ok((socket, _)) => {
                 let (daemon, place) = (daemon.clone(), connections.admit(Ipv4Addr::LOCALHOST.into()));
                 clients.spawn(async move { place.hold(session(socket, daemon, &place)).await });

@@ -4,22 +4,22 @@
 //! 2199, and the listener's certificate lives in memory only.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
+use portcullis::store::Folder;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, date_time_ymd,
 };
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use time::{Duration, OffsetDateTime};
 
-use super::{names, provider, read_certificates};
+use super::{names, provider};
 
 const CERTIFICATE_FILE: &str = "ca.pem";
 const KEY_FILE: &str = "ca.key";
@@ -68,31 +68,45 @@ impl Clock {
 }
 
 impl Authority {
-    /// Makes the CA unless it exists, and returns the path of its certificate.
-    pub fn ensure(dir: &Path) -> anyhow::Result<PathBuf> {
-        let file = dir.join(CERTIFICATE_FILE);
-        if !file.exists() {
-            create(dir).with_context(|| format!("cannot make the box's CA in {}", dir.display()))?;
-        }
-        Ok(file)
+    pub fn file(folder: &Folder) -> PathBuf {
+        folder.tls().join(CERTIFICATE_FILE)
     }
 
-    pub fn open(dir: &Path) -> anyhow::Result<Self> {
-        let file = Self::ensure(dir)?;
-        let read = || {
-            let certificate = read_certificates(&file)?.swap_remove(0);
-            let key = KeyPair::from_pem(&fs::read_to_string(dir.join(KEY_FILE))?)?;
-            let private = PrivateKeyDer::Pkcs8(key.serialize_der().into());
-            CertifiedKey::from_der(vec![certificate.clone()], private, &provider())?;
-            anyhow::Ok(Self { issuer: Issuer::from_ca_cert_der(&certificate, key)?, certificate })
+    /// Makes the CA unless it exists. The certificate is written last, so a CA exists exactly when that does.
+    pub fn open(folder: &Folder) -> anyhow::Result<Self> {
+        let (dir, file) = (folder.tls(), Self::file(folder));
+        let open = || {
+            fs::create_dir_all(&dir)?;
+            // The daemon and `agent add` may both get here first.
+            let lock = File::open(&dir)?;
+            lock.lock()?;
+            let Some(certificate) = folder.read_key(&file, CertificateDer::from_pem_slice)? else {
+                let (certificate, key) = generate()?;
+                folder.write_key(&dir.join(KEY_FILE), key.serialize_pem().as_bytes(), 0o600)?;
+                folder.write_key(&file, certificate.pem().as_bytes(), 0o644)?;
+                return Self::of(certificate.into(), key);
+            };
+            let parse = |text: &[u8]| KeyPair::from_pem(&String::from_utf8_lossy(text));
+            Self::of(certificate, folder.read_key(&dir.join(KEY_FILE), parse)?.context("its key is missing")?)
         };
-        read().with_context(|| {
+        open().with_context(|| {
             format!(
-                "cannot use {CERTIFICATE_FILE} and {KEY_FILE} in {}: restore both, or remove both to make a \
-                 new CA, which every client must then be told to trust",
+                "cannot use or make the CA in {}. Check the disk; or restore that folder, or remove it to make \
+                 a new CA, which every client must then be told to trust",
                 dir.display()
             )
         })
+    }
+
+    /// One that is stored nowhere.
+    pub fn passing() -> anyhow::Result<Self> {
+        generate().and_then(|(certificate, key)| Self::of(certificate.into(), key))
+    }
+
+    fn of(certificate: CertificateDer<'static>, key: KeyPair) -> anyhow::Result<Self> {
+        let private = PrivateKeyDer::Pkcs8(key.serialize_der().into());
+        CertifiedKey::from_der(vec![certificate.clone()], private, &provider())?;
+        Ok(Self { issuer: Issuer::from_ca_cert_der(&certificate, key)?, certificate })
     }
 
     pub fn issue(&self, names: BTreeSet<String>, clock: Clock) -> anyhow::Result<Leaf> {
@@ -126,15 +140,7 @@ impl Authority {
     }
 }
 
-/// The certificate is written last, so a CA exists exactly when that file does.
-fn create(dir: &Path) -> anyhow::Result<()> {
-    fs::create_dir_all(dir)?;
-    // The daemon and `agent add` may both get here first.
-    let lock = File::open(dir)?;
-    lock.lock()?;
-    if dir.join(CERTIFICATE_FILE).exists() {
-        return Ok(());
-    }
+fn generate() -> anyhow::Result<(rcgen::Certificate, KeyPair)> {
     let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
     let mut params = CertificateParams::default();
     // Trust stores look a CA up by name, and two boxes may share a host name.
@@ -143,15 +149,5 @@ fn create(dir: &Path) -> anyhow::Result<()> {
     (params.not_before, params.not_after) = Clock::Unknown.validity();
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-    write(dir, KEY_FILE, &key.serialize_pem(), 0o600)?;
-    write(dir, CERTIFICATE_FILE, &params.self_signed(&key)?.pem(), 0o644)
-}
-
-fn write(dir: &Path, name: &str, text: &str, mode: u32) -> anyhow::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(dir)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().set_permissions(Permissions::from_mode(mode))?;
-    file.as_file().sync_all()?;
-    file.persist(dir.join(name))?;
-    Ok(File::open(dir)?.sync_all()?)
+    Ok((params.self_signed(&key)?, key))
 }

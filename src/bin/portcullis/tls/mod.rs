@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use parking_lot::Mutex;
+use portcullis::store::Folder;
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -27,7 +28,7 @@ pub type Own<'a> = Option<(&'a Path, &'a Path)>;
 /// A handle on the certificate in use. Clones share it.
 #[derive(Clone)]
 pub struct Certificates {
-    dir: PathBuf,
+    folder: Folder,
     source: Arc<Resolver>,
     acceptor: TlsAcceptor,
 }
@@ -49,20 +50,27 @@ enum Source {
 }
 
 impl Certificates {
-    /// Reads the owner's certificate, or else the CA in `dir`, which is made if it is not there.
-    pub fn open(dir: &Path, own: Own, extra_names: &[String]) -> anyhow::Result<Self> {
-        let source = Arc::new(Resolver(Mutex::new(Source::open(dir, own, extra_names)?)));
+    /// Reads the owner's certificate, or else the box's CA, which is made if it is not there. If that fails, a
+    /// certificate that browsers warn of still keeps the consoles within reach.
+    pub fn open(folder: &Folder, own: Own, extra_names: &[String]) -> anyhow::Result<Self> {
+        let source = Source::open(folder, own, extra_names).or_else(|error| {
+            folder.alarm(format!(
+                "HTTPS shows a certificate that no client trusts: {error:#}. Then restart the daemon."
+            ));
+            Source::issued(Authority::passing()?, extra_names)
+        })?;
+        let source = Arc::new(Resolver(Mutex::new(source)));
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_cert_resolver(source.clone());
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Self { dir: dir.to_owned(), source, acceptor: Arc::new(config).into() })
+        Ok(Self { folder: folder.clone(), source, acceptor: Arc::new(config).into() })
     }
 
     /// Reads everything again, for new connections. After an error the old certificate stays in use.
     pub fn reload(&self, own: Own, extra_names: &[String]) -> anyhow::Result<()> {
-        let source = Source::open(&self.dir, own, extra_names)?;
+        let source = Source::open(&self.folder, own, extra_names)?;
         *self.source.0.lock() = source;
         Ok(())
     }
@@ -88,23 +96,31 @@ impl Certificates {
     }
 }
 
+pub fn check(own: Own) -> anyhow::Result<()> {
+    own.map(Source::owner).transpose().map(drop)
+}
+
 /// What to hand to a client. Makes the CA if there is none yet.
-pub fn trust(dir: &Path, own: Own) -> anyhow::Result<Trust> {
+pub fn trust(folder: &Folder, own: Own) -> anyhow::Result<Trust> {
     let ca_file = match own {
         Some((chain, _)) => chain.to_owned(),
-        None => Authority::ensure(dir)?,
+        None => Authority::open(folder).map(|_| Authority::file(folder))?,
     };
     let top = read_certificates(&ca_file)?.pop().context("no certificate")?;
     Ok(Trust { ca_file, pem: to_pem(&top), pin: format!("sha256:{}", fingerprint(&top)) })
 }
 
 impl Source {
-    fn open(dir: &Path, own: Own, extra_names: &[String]) -> anyhow::Result<Self> {
-        let Some((chain_file, key_file)) = own else {
-            let authority = Box::new(Authority::open(dir)?);
-            let leaf = authority.issue(names::all(extra_names), Clock::read())?;
-            return Ok(Self::Issued { authority, extra_names: extra_names.to_vec(), leaf });
-        };
+    fn open(folder: &Folder, own: Own, extra_names: &[String]) -> anyhow::Result<Self> {
+        own.map_or_else(|| Self::issued(Authority::open(folder)?, extra_names), Self::owner)
+    }
+
+    fn issued(authority: Authority, extra_names: &[String]) -> anyhow::Result<Self> {
+        let leaf = authority.issue(names::all(extra_names), Clock::read())?;
+        Ok(Self::Issued { authority: Box::new(authority), extra_names: extra_names.to_vec(), leaf })
+    }
+
+    fn owner((chain_file, key_file): (&Path, &Path)) -> anyhow::Result<Self> {
         let chain = read_certificates(chain_file)?;
         let pem = chain.last().map(to_pem).unwrap_or_default();
         let key = PrivateKeyDer::from_pem_slice(&read_pem(key_file)?).with_context(|| {

@@ -24,30 +24,33 @@ fn verifies(authority: &Authority, leaf: &Leaf, name: &str, at: OffsetDateTime) 
 }
 
 fn authority() -> Authority {
-    Authority::open(tempfile::tempdir().unwrap().path()).unwrap()
+    Authority::passing().unwrap()
 }
 
 #[test]
 fn racing_first_starts_agree_on_one_ca_with_a_private_key() {
     let dir = tempfile::tempdir().unwrap();
     let pins: BTreeSet<_> = std::thread::scope(|scope| {
-        let racers: Vec<_> = (0..4).map(|_| scope.spawn(|| trust(dir.path(), None).unwrap().pin)).collect();
+        let racers: Vec<_> =
+            (0..4).map(|_| scope.spawn(|| trust(&Folder::new(dir.path()), None).unwrap().pin)).collect();
         racers.into_iter().map(|racer| racer.join().unwrap()).collect()
     });
     assert_eq!(pins.len(), 1);
-    Certificates::open(dir.path(), None, &[]).unwrap();
-    let mode = |name| dir.path().join(name).metadata().unwrap().permissions().mode() & 0o777;
+    Certificates::open(&Folder::new(dir.path()), None, &[]).unwrap();
+    let mode = |name| dir.path().join("tls").join(name).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!((mode("ca.key"), mode("ca.pem")), (0o600, 0o644));
 }
 
 #[test]
-fn a_ca_with_the_wrong_key_is_reported_and_left_alone() {
+fn a_ca_with_the_wrong_key_and_no_spare_is_left_alone_while_another_serves() {
     let dir = tempfile::tempdir().unwrap();
-    let before = trust(dir.path(), None).unwrap().pin;
-    std::fs::write(dir.path().join("ca.key"), rcgen::KeyPair::generate().unwrap().serialize_pem()).unwrap();
-    let error = Certificates::open(dir.path(), None, &[]).err().unwrap();
-    assert!(error.to_string().contains("restore both"), "{error}");
-    assert_eq!(trust(dir.path(), None).unwrap().pin, before);
+    let folder = Folder::new(dir.path());
+    let before = trust(&folder, None).unwrap().pem;
+    std::fs::remove_file(folder.tls().join("ca.key.spare")).unwrap();
+    std::fs::write(folder.tls().join("ca.key"), rcgen::KeyPair::generate().unwrap().serialize_pem()).unwrap();
+    assert_ne!(Certificates::open(&folder, None, &[]).unwrap().ca_pem(), before);
+    assert!(trust(&folder, None).unwrap_err().to_string().contains("restore that folder"));
+    assert_eq!(std::fs::read_to_string(Authority::file(&folder)).unwrap(), before);
 }
 
 #[test]
@@ -106,7 +109,7 @@ fn the_owners_files_may_come_from_notepad_and_a_bad_reload_keeps_them() {
     let notepad = |text: String| format!("\u{feff}{}", text.replace('\n', "\r\n"));
     std::fs::write(&chain, notepad(own.cert.pem())).unwrap();
     std::fs::write(&key, notepad(own.signing_key.serialize_pem())).unwrap();
-    let certificates = Certificates::open(dir.path(), Some((&chain, &key)), &[]).unwrap();
+    let certificates = Certificates::open(&Folder::new(dir.path()), Some((&chain, &key)), &[]).unwrap();
 
     std::fs::write(&key, rcgen::KeyPair::generate().unwrap().serialize_pem()).unwrap();
     let error = certificates.reload(Some((&chain, &key)), &[]).unwrap_err();

@@ -117,7 +117,7 @@ struct Time {
 }
 
 fn trust(c: &Call) -> Result<Option<Trust>> {
-    let read = |_| tls::trust(&c.core.folder().tls(), c.core.config().listen.own_certificate());
+    let read = |_| tls::trust(c.core.folder(), c.core.config().listen.own_certificate());
     c.tls.as_ref().map(read).transpose().map_err(|error| {
         Code::Unavailable.because(format!("The certificate cannot be read: {error:#}."), "Check its file.")
     })
