@@ -20,9 +20,15 @@ pub fn is_invisible(c: char) -> bool {
     blank || c.escape_debug().len() > 1
 }
 
+fn has_invisible(text: &str) -> bool {
+    // A fold has no early exit, so it is vectorised.
+    let printable = text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte));
+    !printable && text.chars().any(is_invisible)
+}
+
 /// `text` on one line, with each control, invisible or direction-changing character written as `<U+202E>`.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(is_invisible) {
+    if !has_invisible(text) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len() + 8);
@@ -39,7 +45,7 @@ pub fn visible(text: &str) -> Cow<'_, str> {
 /// `value` as one line of JSON that is safe to print: invisible characters are `\u` escapes.
 pub fn json(value: &impl Serialize) -> String {
     let plain = serde_json::to_string(value).unwrap_or_default();
-    if !plain.chars().any(is_invisible) {
+    if !has_invisible(&plain) {
         return plain;
     }
     let mut safe = String::with_capacity(plain.len() + 8);

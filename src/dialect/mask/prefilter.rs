@@ -12,7 +12,7 @@ use super::lines::BLOCK_HEADING;
 use super::refilter;
 
 /// Each step of an automaton waits for the memory read of the one before, so several run side by side.
-const LANES: usize = 4;
+const LANES: usize = 8;
 
 /// What a literal in a line calls for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

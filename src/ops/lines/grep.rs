@@ -1,17 +1,31 @@
 //! A caller's regular expression, made quick to try on many lines at once.
 
 use regex::Regex;
+use regex_syntax::hir::literal::Extractor;
 use regex_syntax::hir::{Capture, Class, ClassBytes, ClassBytesRange, ClassUnicode, ClassUnicodeRange};
 use regex_syntax::hir::{Hir, HirKind, Look};
 
+use super::window::Window;
 use crate::terminal::plain;
 use crate::{Result, limits};
+
+/// A shorter word is in too many lines to be worth looking for.
+const LEAST_WORD: usize = 3;
+/// Only so many parts of a pattern are tried as the start of a word.
+const MOST_PARTS: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct Grep {
     pub exact: Regex,
-    /// Matches within each plain line that `exact` matches, and perhaps within others.
-    loose: Option<Regex>,
+    sign: Option<Sign>,
+}
+
+/// What is found within each plain line that the pattern matches, and perhaps within others.
+#[derive(Clone)]
+enum Sign {
+    /// It starts with one of a few words, which the regex crate finds with vector instructions.
+    Words(Regex),
+    Window(Window),
 }
 
 impl Grep {
@@ -19,14 +33,35 @@ impl Grep {
     pub fn new(argument: &str, pattern: &str) -> Result<Self> {
         let exact = limits::pattern(argument, pattern)?;
         let parsed = regex_syntax::ParserBuilder::new().multi_line(true).build().parse(pattern).ok();
-        let loose = parsed.and_then(|parsed| Regex::new(&loosen(&parsed).to_string()).ok());
-        Ok(Self { exact, loose })
+        Ok(Self { exact, sign: parsed.and_then(|parsed| Sign::of(&loosen(&parsed))) })
     }
 
     /// Plain lines, less those at their start that cannot match.
     pub fn skip<'a>(&self, lines: &'a str) -> &'a str {
-        let Some(loose) = &self.loose else { return lines };
-        loose.shortest_match(lines).map_or("", |end| &lines[plain::line_start(lines, end)..])
+        let place = match &self.sign {
+            None => Some(0),
+            Some(Sign::Words(words)) => words.shortest_match(lines),
+            Some(Sign::Window(window)) => window.find(lines.as_bytes()),
+        };
+        place.map_or("", |place| &lines[plain::line_start(lines, place)..])
+    }
+}
+
+impl Sign {
+    fn of(loose: &Hir) -> Option<Self> {
+        let parts = match loose.kind() {
+            HirKind::Concat(parts) => parts,
+            _ => std::slice::from_ref(loose),
+        };
+        let worded = (0..parts.len().min(MOST_PARTS)).rev().filter_map(|first| {
+            let rest = Hir::concat(parts[first..].to_vec());
+            // Letters in either case are two words each, but a class of digits makes too many.
+            let words = Extractor::new().limit_class(4).extract(&rest);
+            Some((words.min_literal_len().filter(|shortest| *shortest >= LEAST_WORD)?, rest))
+        });
+        let best = worded.max_by_key(|(shortest, _)| *shortest);
+        let words = best.and_then(|(_, rest)| Regex::new(&rest.to_string()).ok());
+        words.map(Self::Words).or_else(|| Window::within(parts).map(Self::Window))
     }
 }
 

@@ -3,6 +3,7 @@
 mod grep;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use std::path::Path;
 
