@@ -1,5 +1,6 @@
 //! What an agent can read without asking. All of it is masked, and all of it is audited.
 
+use std::borrow::Borrow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
@@ -12,6 +13,7 @@ use super::asking::{host_or_terminal, patience};
 use super::lines::{CONTEXT, Grep, Lines, recorded_since};
 use super::{ConsoleInfo, Core, blocking};
 use crate::Result;
+use crate::dialect::mask::Suspects;
 use crate::host::{Console, Cursor};
 use crate::identity::{Agent, Caller};
 use crate::limits::{self, PAGE_BYTES};
@@ -193,7 +195,15 @@ impl Core {
             let mut lines =
                 Lines::new(console.reader().encoding(), Some(masker.lines()), after).matching(Some(grep));
             let (mut found, mut notice, mut at_ms) = (Found::default(), None, 0);
-            recording::read_ahead(passages, |Passage { frame, joints }| {
+            let scouted = passages.map(|mut passage| {
+                let Body::Output(bytes) = &mut passage.frame.body else {
+                    return Scouted(passage, Suspects::default());
+                };
+                console.cover(passage.frame.offset, bytes);
+                let suspects = masker.suspects(bytes);
+                Scouted(passage, suspects)
+            });
+            recording::read_ahead(scouted, |Scouted(Passage { frame, joints }, suspects)| {
                 if Instant::now() > deadline {
                     notice = Some(format!(
                         "Time ran out at {}. Search again with that as `since`.",
@@ -201,10 +211,11 @@ impl Core {
                     ));
                     return None;
                 }
-                if let Body::Output(mut bytes) = frame.body {
-                    console.cover(frame.offset, &mut bytes);
+                if let Body::Output(bytes) = frame.body {
                     let time = |end| joints.time_before(end).unwrap_or(frame.at_ms);
-                    lines.feed(frame.offset, &bytes, |line, end| found.add(&pattern, line, time(end), end));
+                    lines.feed_scouted(frame.offset, &bytes, &suspects, |line, end| {
+                        found.add(&pattern, line, time(end), end)
+                    });
                     at_ms = time(lines.at());
                 }
                 Some(())
@@ -272,6 +283,15 @@ impl Core {
             Ok(if pieces.is_empty() { vec![recent] } else { pieces })
         })
         .await
+    }
+}
+
+/// A passage with its hand-overs covered, and the lines in it that may need masking.
+struct Scouted(Passage, Suspects);
+
+impl Borrow<Passage> for Scouted {
+    fn borrow(&self) -> &Passage {
+        &self.0
     }
 }
 

@@ -45,7 +45,32 @@ struct Echo {
     refilter: Option<Refilter>,
 }
 
+/// In order, a place in each line of some output that may hold a cue, a block's heading or a full line of a key.
+#[derive(Default)]
+pub(crate) struct Suspects(Vec<usize>);
+
+impl Masker {
+    /// It depends on no earlier line, so another thread can find them ahead.
+    pub(crate) fn suspects(&self, output: &[u8]) -> Suspects {
+        // Wherever a line of a key starts, it fills one of these pieces.
+        const PIECE: usize = KEY_WIDTHS[0] / 2;
+        let every_line = || memchr::memchr_iter(b'\n', output).collect();
+        let mut places = self.prefilter().places(output).unwrap_or_else(every_line);
+        for (n, piece) in output.as_chunks::<PIECE>().0.iter().enumerate() {
+            if !piece.iter().fold(false, |any, byte| any | (*byte == b' ')) && piece.iter().all(is_base64) {
+                places.push(n * PIECE);
+            }
+        }
+        places.sort_unstable();
+        Suspects(places)
+    }
+}
+
 impl LineMasker {
+    pub(crate) fn suspects(&self, output: &[u8]) -> Suspects {
+        self.masker.suspects(output)
+    }
+
     pub(super) fn of_history(masker: Masker) -> Self {
         let source = Source::History(None);
         Self {
@@ -85,17 +110,23 @@ impl LineMasker {
 
     /// As `line` for each line of `run`, but plain lines that hide nothing stay together. With each piece,
     /// `take` gets the count of the run's bytes that follow it.
-    pub(crate) fn run(&mut self, run: Run, mut take: impl FnMut(Run, usize)) {
-        let text = match run {
+    ///
+    /// `suspects` are those of the bytes that the run came from, and `end` is where it ended in them.
+    pub(crate) fn run(
+        &mut self,
+        run: Run,
+        end: usize,
+        suspects: &Suspects,
+        mut take: impl FnMut(Run, usize),
+    ) {
+        let mut rest = match run {
             Run::Line(line) => return self.line(line).iter().for_each(|line| take(Run::Line(line), 0)),
             Run::Plain(text) => text,
         };
-        let mut suspects = self.suspects(text.as_bytes()).into_iter().peekable();
-        let mut rest = text;
         while !rest.is_empty() {
-            let done = text.len() - rest.len();
-            while suspects.next_if(|at| *at < done).is_some() {}
-            let clear = suspects.peek().map_or(rest.len(), |at| plain::line_start(rest, at - done));
+            let start = end - rest.len();
+            let next = suspects.0.get(suspects.0.partition_point(|at| *at < start)).filter(|at| **at < end);
+            let clear = next.map_or(rest.len(), |at| plain::line_start(rest, at - start));
             let piece;
             match self.unconcerned(&rest[..clear]) {
                 0 => {
@@ -108,22 +139,6 @@ impl LineMasker {
                 }
             }
         }
-    }
-
-    /// In order, a place in each line that may hold a cue, a block's heading or a full line of a key.
-    fn suspects(&self, text: &[u8]) -> Vec<usize> {
-        // Wherever such a line starts, it fills one of these pieces.
-        const PIECE: usize = KEY_WIDTHS[0] / 2;
-        let Some(mut places) = self.masker.prefilter().places(text) else {
-            return memchr::memchr_iter(b'\n', text).collect();
-        };
-        for (n, piece) in text.as_chunks::<PIECE>().0.iter().enumerate() {
-            if piece.iter().fold(true, |all, byte| all & is_base64(byte)) {
-                places.push(n * PIECE);
-            }
-        }
-        places.sort_unstable();
-        places
     }
 
     /// Of lines with no suspect in them, the length of the first ones, on which no earlier line bears.
@@ -231,7 +246,7 @@ impl Source {
 }
 
 fn is_base64(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() | (*byte == b'+') | (*byte == b'/') | (*byte == b'=')
+    byte.is_ascii_alphanumeric() || b"+/=".contains(byte)
 }
 
 fn apply(rule: &Rule, line: &str, found: &mut Vec<Range<usize>>) {

@@ -14,6 +14,7 @@ use super::{Candidate, Mode, Platform, Profiles};
 pub(super) use facts::MaskFacts;
 use facts::Rule;
 pub use lines::LineMasker;
+pub(crate) use lines::Suspects;
 use prefilter::Prefilter;
 
 /// What stands in a secret's place, whatever its length.

@@ -12,7 +12,7 @@ use super::lines::BLOCK_HEADING;
 use super::refilter;
 
 /// Each step of an automaton waits for the memory read of the one before, so several run side by side.
-const LANES: usize = 8;
+const LANES: usize = 4;
 
 /// What a literal in a line calls for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +42,7 @@ impl Prefilter {
         for (literal, cue) in of_rules.chain(of_known).chain(refilter::CUES.map(|cue| (cue, Cue::Filter))) {
             literals.entry(literal).or_default().push(cue);
         }
-        let automaton = DFA::builder().ascii_case_insensitive(true).build(literals.keys());
+        let automaton = DFA::builder().ascii_case_insensitive(true).prefilter(false).build(literals.keys());
         Self { automaton: automaton.ok(), cues: literals.into_values().collect() }
     }
 
@@ -66,13 +66,20 @@ impl Prefilter {
         let length = text.len() - (LANES - 1) * step;
         let lanes: [_; LANES] = std::array::from_fn(|lane| &text[lane * step..][..length]);
         let (mut states, mut places) = ([automaton.start_state(Anchored::No).ok()?; LANES], Vec::new());
-        for at in 0..length {
-            for (lane, (state, bytes)) in states.iter_mut().zip(lanes).enumerate() {
-                *state = automaton.next_state(Anchored::No, *state, bytes[at]);
-                if automaton.is_match(*state) {
-                    places.push(lane * step + at);
+        let mut done = 0;
+        while done < length {
+            // With no call in this loop, the states stay in registers.
+            while done < length {
+                for lane in 0..LANES {
+                    states[lane] = automaton.next_state(Anchored::No, states[lane], lanes[lane][done]);
+                }
+                done += 1;
+                if states.iter().any(|state| automaton.is_special(*state)) {
+                    break;
                 }
             }
+            let hits = (0..LANES).filter(|lane| automaton.is_match(states[*lane]));
+            places.extend(hits.map(|lane| lane * step + done - 1));
         }
         Some(places)
     }

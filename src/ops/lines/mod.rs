@@ -11,7 +11,7 @@ use encoding_rs::Encoding;
 
 pub(super) use grep::Grep;
 
-use crate::dialect::mask::LineMasker;
+use crate::dialect::mask::{LineMasker, Suspects};
 use crate::store::recording::{self, Body, Passage, Start};
 use crate::terminal::Transcript;
 use crate::terminal::plain::{self, Run};
@@ -56,7 +56,19 @@ impl Lines {
     }
 
     /// Takes the bytes at offset `start`, and gives each line that they complete with the offset of its end.
-    pub fn feed(&mut self, start: u64, bytes: &[u8], mut take: impl FnMut(&str, u64)) {
+    pub fn feed(&mut self, start: u64, bytes: &[u8], take: impl FnMut(&str, u64)) {
+        let suspects = self.masker.as_ref().map(|masker| masker.suspects(bytes)).unwrap_or_default();
+        self.feed_scouted(start, bytes, &suspects, take);
+    }
+
+    /// As `feed`, with the masker's suspects among the bytes already found.
+    pub fn feed_scouted(
+        &mut self,
+        start: u64,
+        bytes: &[u8],
+        suspects: &Suspects,
+        mut take: impl FnMut(&str, u64),
+    ) {
         if start != self.at {
             (self.transcript, self.torn) = (Transcript::new(self.encoding), self.masker.is_some());
         }
@@ -76,7 +88,7 @@ impl Lines {
                 });
             };
             match &mut self.masker {
-                Some(masker) => masker.run(run, give),
+                Some(masker) => masker.run(run, used, suspects, give),
                 None => give(run, 0),
             }
         });

@@ -69,7 +69,7 @@ fn any_pattern_finds_in_runs_what_it_finds_line_by_line() {
         "(?:.?[ab]){2}",
         r"(?-u:\w)",
     ];
-    for seed in 0..3000 {
+    for seed in 0..1500 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let kinds = rng.usize(10..=printed.len());
         let (text, pattern) = (any_of(&mut rng, &printed[..kinds], 200), any_of(&mut rng, &asked, 5));

@@ -1,5 +1,6 @@
 //! Frames of output joined into long passages, for readers that go through much of a recording.
 
+use std::borrow::Borrow;
 use std::sync::mpsc::sync_channel;
 use std::thread;
 
@@ -52,9 +53,9 @@ impl Passage {
 }
 
 /// Gives each passage to `take`, until that returns `None`, while another thread unpacks the next ones.
-pub fn read_ahead(
-    passages: impl Iterator<Item = Passage> + Send,
-    mut take: impl FnMut(Passage) -> Option<()>,
+pub fn read_ahead<P: Borrow<Passage> + Send>(
+    passages: impl Iterator<Item = P> + Send,
+    mut take: impl FnMut(P) -> Option<()>,
 ) -> Option<()> {
     let mut passages = passages.fuse();
     thread::scope(|scope| {
@@ -62,7 +63,7 @@ pub fn read_ahead(
         let unpack = move || {
             let (mut handful, mut weight) = (Vec::new(), 0);
             for passage in passages {
-                weight += passage.weight();
+                weight += passage.borrow().weight();
                 handful.push(passage);
                 if weight >= HANDFUL {
                     out.send(std::mem::take(&mut handful)).ok()?;
