@@ -1,4 +1,4 @@
-//! What people decide: approving, denying, arming, pressing and freezing.
+//! What people decide: approving, denying, arming, freezing and revoking.
 
 use std::time::{Duration, Instant};
 
@@ -9,20 +9,13 @@ use crate::dialect::Sighting;
 use crate::host::exchange::Halt;
 use crate::identity::{Agent, Caller, Person, Role};
 use crate::limits::{self, at_most};
-use crate::panel::button::ButtonEvent;
-use crate::panel::led::Light;
 use crate::store::audit::Entry;
 use crate::store::{self, Outlasts, requests};
 use crate::text::word;
 use crate::{Code, Result};
 
-const DENIED: &str = "A person denied this, and gave no reason. Do not repeat it; ask them what they want.";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Button {
-    Approve,
-    Deny,
-}
+pub(super) const DENIED: &str =
+    "A person denied this, and gave no reason. Do not repeat it; ask them what they want.";
 
 /// A request that waits for a person.
 pub(crate) struct Waiting {
@@ -36,14 +29,9 @@ pub(crate) struct Waiting {
 }
 
 impl Gate {
-    pub fn pending_count(&self) -> usize {
-        self.queue.iter().filter(|live| live.phase == Phase::Pending).count()
-    }
-
     pub fn waiting(&self, now: Instant, person: &Person) -> Vec<Waiting> {
-        let pending = self.queue.iter().filter(|live| live.phase == Phase::Pending);
         let waiting =
-            pending.filter(|live| self.visible(&person.into(), &live.request)).map(|live| Waiting {
+            self.pending().filter(|live| self.visible(&person.into(), &live.request)).map(|live| Waiting {
                 left: live.expires.saturating_duration_since(now),
                 needs_button: needs_button(&self.rack.config(), &live.request),
                 armed: self.arming.armed().is_some_and(|armed| armed.requests.contains(&live.request.id)),
@@ -55,7 +43,7 @@ impl Gate {
     }
 
     pub fn approve(&mut self, now: Instant, person: &Person, id: &str, edit: Option<String>) -> Result<()> {
-        let request = self.pending(now, person, id)?;
+        let request = self.undecided(now, person, id)?;
         request.must_take_approval()?;
         if matches!(request.kind, Kind::Propose(_)) {
             person.must_be(Role::Admin)?;
@@ -72,12 +60,12 @@ impl Gate {
         if let Some(edited) = edited {
             self.replace(person, edited)?;
         }
-        self.pass(now, &id, Clearance::Person { name: person.name().into(), via: person.via().into() })
+        self.pass(now, &id, person.into())
     }
 
     pub fn deny(&mut self, now: Instant, person: &Person, id: &str, why: Option<&str>) -> Result<()> {
         at_most("The reason", why.map_or(0, str::len), limits::REASON_BYTES, "bytes")?;
-        let id = self.pending(now, person, id)?.id.clone();
+        let id = self.undecided(now, person, id)?.id.clone();
         let next = match why.map(str::trim).filter(|why| !why.is_empty()) {
             Some(why) => format!("A person denied this: {why}"),
             None => DENIED.into(),
@@ -94,7 +82,7 @@ impl Gate {
                 "Use `portcullis approve`, or add `button` to [panel] in the config.",
             );
         }
-        let requests = ids.iter().map(|id| self.pending(now, person, id)).collect::<Result<Vec<_>>>()?;
+        let requests = ids.iter().map(|id| self.undecided(now, person, id)).collect::<Result<Vec<_>>>()?;
         requests.iter().try_for_each(|request| request.must_take_approval())?;
         let edited = match (&requests[..], edit) {
             ([request], Some(line)) => Some(self.edited(now, request, line)?),
@@ -118,65 +106,6 @@ impl Gate {
             person.name(),
         );
         Ok(())
-    }
-
-    pub fn button(&mut self, now: Instant, button: Button, event: ButtonEvent) {
-        // The armed request may have ended in this very instant.
-        self.review_panel(now);
-        match (button, event) {
-            (Button::Deny, ButtonEvent::LongHold) => self.freeze("button".into()),
-            (_, ButtonEvent::Held { began }) => {
-                let armed = self.arming.press(now, began).map(|armed| (armed.requests, armed.by));
-                let shown = self.arming.shown_before(began).filter(|_| button == Button::Deny);
-                let Some((requests, armed_by)) = armed.or(shown.map(|shown| (shown.to_vec(), None))) else {
-                    return;
-                };
-                let clearance = Clearance::Button { armed_by, simulated: self.rack.gpio.is_simulated() };
-                for id in requests {
-                    if button == Button::Deny {
-                        self.end_by(&id, Status::Denied, DENIED, Some(clearance.actor()));
-                    } else if let Err(refusal) = self.pass(now, &id, clearance.clone()) {
-                        self.end(&id, Status::Failed, &format!("Nothing was sent. {refusal}"));
-                    }
-                }
-            }
-            (_, ButtonEvent::Tap) => {
-                self.arming.tap(now, &for_panel(&self.queue, now), button == Button::Deny)
-            }
-            _ => self.arming.touch(now),
-        }
-    }
-
-    /// Returns when the panel next changes by itself.
-    pub(super) fn review_panel(&mut self, now: Instant) -> Option<Instant> {
-        let due = self
-            .rack
-            .config()
-            .panel
-            .button
-            .and_then(|_| self.arming.review(now, &for_panel(&self.queue, now)));
-        self.publish_view();
-        let doubt = self.arming.in_doubt();
-        let note = |db: &_| store::set(db, "panel_locked", &doubt);
-        if doubt != self.stored_doubt && self.store.commit(Outlasts::PowerCut, None, note).is_ok() {
-            self.stored_doubt = doubt;
-        }
-        due
-    }
-
-    pub fn light(&self) -> Light {
-        let waiting = self.queue.iter().any(|live| live.phase == Phase::Pending);
-        match () {
-            () if self.arming.armed().is_some() => Light::Armed,
-            () if self.store.fault().is_some() => Light::Fault,
-            () if self.frozen.is_some() => Light::Frozen,
-            () if waiting && self.arming.needs_person() => Light::NeedsArming,
-            () => Light::Idle,
-        }
-    }
-
-    pub fn cancel(&mut self, agent: &Agent, id: &str) {
-        self.stop(|live| live.request.id == id.trim() && live.is_by(agent), Halt::Cancelled);
     }
 
     /// Works on a failed disk too.
@@ -207,7 +136,7 @@ impl Gate {
         self.agents.revoke(&mut self.store, person, agent)
     }
 
-    fn pending(&self, now: Instant, person: &Person, id: &str) -> Result<&Request> {
+    fn undecided(&self, now: Instant, person: &Person, id: &str) -> Result<&Request> {
         let (id, caller) = (id.trim().to_lowercase(), Caller::from(person));
         let status = match self.get(&id).filter(|live| self.visible(&caller, &live.request)) {
             Some(live) if live.phase != Phase::Pending => Status::Running,
@@ -225,7 +154,7 @@ impl Gate {
         )
     }
 
-    fn pass(&mut self, now: Instant, id: &str, clearance: Clearance) -> Result<()> {
+    pub(super) fn pass(&mut self, now: Instant, id: &str, clearance: Clearance) -> Result<()> {
         let request = &self.get(id).ok_or_else(|| no_request(id))?.request;
         let entry = request.entry("request.approved", clearance.actor()).with("cleared", &clearance);
         let is_agents = request.by.is_agent();
@@ -242,9 +171,7 @@ impl Gate {
     fn edited(&self, now: Instant, request: &Request, line: String) -> Result<Request> {
         let mut request = request.clone();
         let console = self.get(&request.id).and_then(|live| live.consoles.first());
-        let (Some(agent_id), Some(console), [step]) =
-            (request.by.agent_id(), console, &mut request.steps[..])
-        else {
+        let (true, Some(console), [step]) = (request.by.is_agent(), console, &mut request.steps[..]) else {
             return not_editable();
         };
         let (Action::Command { line: old, expect }, Some(host)) = (&step.action, self.rack.host(&step.host))
@@ -256,14 +183,7 @@ impl Gate {
         let (_, platform) = console.look();
         step.assessment = step.action.assess(&step.seen, &platform);
         let (action, risk) = (&step.action, step.assessment.risk);
-        let case = Case {
-            agent_id,
-            agent: request.by.name(),
-            host: &host.config,
-            action,
-            platform: &platform,
-            risk,
-        };
+        let case = Case { by: &request.by, host: &host.config, action, platform: &platform, risk };
         if let Ruling::Deny(_) = self.policy.judge(now, &case) {
             return Code::Forbidden.refuse(
                 "A rule denies the edited command to this agent.",
@@ -300,14 +220,6 @@ pub(crate) fn needs_button(config: &Config, request: &Request) -> bool {
     let for_agent = request.by.is_agent() || matches!(request.kind, Kind::Access(_));
     let mut hosts = request.hosts().into_iter().filter_map(|name| config.hosts.get(name));
     hosts.any(|host| host.protected || for_agent && host.approval.needs_button(request.assessment.risk))
-}
-
-/// What a press could decide, and when each arrived.
-fn for_panel(queue: &[Box<Live>], now: Instant) -> Vec<(&str, Instant)> {
-    let pending = queue
-        .iter()
-        .filter(|live| live.phase == Phase::Pending && now < live.expires && !live.request.is_plea());
-    pending.map(|live| (live.request.id.as_str(), live.arrived)).collect()
 }
 
 fn not_editable<T>() -> Result<T> {

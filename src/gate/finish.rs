@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::schedule::STALE;
-use super::{Gate, Kind, LastStep, Live, Phase, Request, Status, StepResult, Ticket};
-use crate::Result;
-use crate::host::exchange::{End, Halt, Outcome, Stop};
+use super::setback::{halted, status_of};
+use super::{Clearance, Gate, Kind, LastStep, Live, Phase, Request, Status, StepResult, Ticket};
+use crate::host::exchange::{Halt, Outcome};
+use crate::identity::Caller;
+use crate::limits::PAGE_BYTES;
 use crate::store::{Outlasts, requests};
 use crate::text::clip;
+use crate::{Code, Result};
 
 /// Refusals of one agent on one host that are written in full each minute.
 const REFUSALS_IN_FULL: u32 = 20;
@@ -18,11 +20,9 @@ impl Gate {
     pub fn step_ended(&mut self, id: &str, outcome: Outcome) {
         let Some(live) = self.get_mut(id) else { return };
         let Phase::Sending { step, offset, interrupted, .. } = live.phase else { return };
+        let complaint = outcome.complaint();
         let Outcome { end, exit_code, device_error } = outcome;
         let (mut status, mut next) = status_of(end);
-        let complaint = device_error
-            .clone()
-            .or(exit_code.filter(|&code| code != 0).map(|code| format!("exit code {code}")));
         let mut last_step = None;
         if let Some((planned, console)) = live.request.steps.get_mut(step).zip(live.consoles.get(step)) {
             planned.result = Some(StepResult { status, exit_code, device_error, offset });
@@ -50,16 +50,33 @@ impl Gate {
         }
     }
 
+    /// Stops a request: an agent's own, or for a person anyone's. A change that awaits confirmation is undone.
+    pub fn cancel(&mut self, now: Instant, caller: &Caller, id: &str) -> Result<Arc<Ticket>> {
+        let ticket = self.find(caller, id, 0..0)?;
+        let request = ticket.request();
+        if let Caller::Person(person) = caller {
+            if matches!(request.clearance, Some(Clearance::Change { .. })) && request.status.is_live() {
+                return Code::Conflict.refuse(
+                    "That was cleared with a change, and is under way.",
+                    "Take the console to stop it.",
+                );
+            }
+            self.store.witness(&request.entry("request.cancelling", person.actor()));
+        }
+        self.stop(|live| live.request.id == request.id, Halt::Cancelled);
+        self.hasten_undo(now, &request.id);
+        if request.status.is_live() { Ok(ticket) } else { self.find(caller, id, 0..PAGE_BYTES) }
+    }
+
     /// Withdraws the permits of the requests that have one, and then ends the others.
     pub(super) fn stop(&mut self, wanted: impl Fn(&Live) -> bool, why: Halt) {
-        let is_sending = |live: &Live| matches!(live.phase, Phase::Sending { .. } | Phase::Working);
-        for live in self.queue.iter().filter(|live| wanted(live) && is_sending(live)) {
+        for live in self.queue.iter().filter(|live| wanted(live) && live.is_sending()) {
             for halt in live.lanes.values().chain([&live.halt]) {
                 halt.send_replace(Some(why.clone()));
             }
         }
         let (status, next) = halted(&why, false);
-        for id in self.ids(|live| wanted(live) && !is_sending(live)) {
+        for id in self.ids(|live| wanted(live) && !live.is_sending()) {
             self.end(&id, status, &next);
         }
     }
@@ -80,14 +97,12 @@ impl Gate {
         (request.status, request.next) = match step {
             _ if status == Status::Done => (status, None),
             Some(step) if request.kind == Kind::Batch => {
-                // These two promise that nothing was sent, which is no longer true of the batch.
-                let untrue = step > 0 && matches!(status, Status::Blocked | Status::Stale);
                 let place = format!(
                     "Stopped at step {} of {}; no later step was sent.",
                     step + 1,
                     request.steps.len()
                 );
-                (if untrue { Status::Failed } else { status }, Some(format!("{place} {next}")))
+                (if step > 0 { status.part_way() } else { status }, Some(format!("{place} {next}")))
             }
             _ => (status, Some(next.into())),
         };
@@ -124,51 +139,4 @@ impl Gate {
         self.store.repeatable(now, REFUSALS_IN_FULL, entry, |db| requests::save(db, &request))?;
         Ok(Ticket::new(request))
     }
-}
-
-pub(crate) fn status_of(end: End) -> (Status, String) {
-    match end {
-        End::Done => (Status::Done, String::new()),
-        End::NeedsInput => {
-            let next = "The device asks what `console.prompt` shows. Answer with send_keys, or decline with [\"Ctrl+C\"].";
-            (Status::NeedsInput, next.into())
-        }
-        End::Blocked(why) => (Status::Blocked, why),
-        End::Stale => (Status::Stale, STALE.into()),
-        End::Failed(why) => (Status::Failed, why),
-        End::Unknown(why) => (Status::Unknown, why),
-        End::Stopped { why: Stop::Halted(halt), entered } => halted(&halt, entered),
-        End::Stopped { why: Stop::Offline(why) | Stop::Refused(why), entered: true } => (
-            Status::Unknown,
-            format!(
-                "It was sent, and then the line failed: {why}. Check whether it took effect before you repeat it."
-            ),
-        ),
-        End::Stopped { why: Stop::Offline(why), entered: false } => {
-            (Status::Blocked, format!("It did not run, as the host is offline: {why}."))
-        }
-        End::Stopped { why: Stop::Refused(why), entered: false } => {
-            (Status::Failed, format!("It was not done: {why}."))
-        }
-    }
-}
-
-fn halted(halt: &Halt, entered: bool) -> (Status, String) {
-    let (status, cause) = match halt {
-        Halt::Cancelled => (Status::Cancelled, "It was cancelled.".to_owned()),
-        Halt::Frozen => {
-            (Status::Denied, "A person has frozen all agents. Stop, and tell the person you work for.".into())
-        }
-        Halt::Revoked => (Status::Denied, "The agent's token was revoked.".into()),
-        Halt::TakenBy(name) => {
-            (Status::Blocked, format!("{name} has taken the console. Wait until they have finished."))
-        }
-        Halt::Reconfigured => (Status::Stale, "The host's config changed. Ask again.".into()),
-        Halt::Shutdown => (Status::Cancelled, "The box stopped. Ask again when it is back.".into()),
-    };
-    if !entered {
-        return (status, format!("{cause} It did not run."));
-    }
-    let status = if *halt == Halt::Cancelled { status } else { Status::Unknown };
-    (status, format!("{cause} It had been sent, and may still be running on the device."))
 }

@@ -111,7 +111,11 @@ impl Gate {
         self.guards.insert(guard.host.clone(), Owed { guard, at, pause: FIRST_RETRY, stalled: None });
     }
 
-    pub fn guard_on(&self, host: &str) -> Option<&Guard> {
+    pub(super) fn guard_of(&self, change: &str) -> Option<&Guard> {
+        self.guards.values().map(|owed| &owed.guard).find(|guard| guard.change == change)
+    }
+
+    pub(super) fn guard_on(&self, host: &str) -> Option<&Guard> {
         self.guards.get(host).map(|owed| &owed.guard)
     }
 
@@ -158,9 +162,10 @@ impl Gate {
         stored
     }
 
-    pub fn hasten_undo(&mut self, now: Instant, id: &str) {
+    pub(super) fn hasten_undo(&mut self, now: Instant, id: &str) {
         for owed in self.guards.values_mut().filter(|owed| owed.guard.change == id) {
             (owed.at, owed.guard.due) = (now, Deadline::after(Duration::ZERO));
+            owed.guard.report.state = ChangeState::UndoDue;
             let _ = self.store.commit(Outlasts::PowerCut, None, |db| configs::save_guard(db, &owed.guard));
         }
     }
@@ -211,7 +216,7 @@ impl Gate {
         let is_late = |guard: &Guard| {
             guard.report.state == ChangeState::UndoDue || guard.due.left().is_none_or(|left| left.is_zero())
         };
-        let guard = self.guards().map(|(guard, _)| guard).find(|guard| guard.change == request.id);
+        let guard = self.guard_of(&request.id);
         let problem =
             match (guard, request.job().and_then(|job| job.report.change.as_ref()).map(|it| it.state)) {
                 _ if request.status.is_live() => "has not ended yet",
@@ -234,8 +239,7 @@ impl Gate {
     /// The approval of a change covers its confirmation by whoever made it, if every check passed.
     pub(super) fn covering(&self, request: &Request) -> Option<Clearance> {
         let Work::Confirm { change } = &request.job()?.work else { return None };
-        let covers =
-            |guard: &Guard| guard.change == *change && guard.by == request.by && guard.report.verified;
-        self.guards().any(|(guard, _)| covers(guard)).then(|| Clearance::Change { id: change.clone() })
+        let covers = |guard: &&Guard| guard.by == request.by && guard.report.verified;
+        self.guard_of(change).filter(covers).map(|_| Clearance::Change { id: change.clone() })
     }
 }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{Action, Clearance, Gate, Live, Phase, Request, Status};
+use super::{Action, Gate, Live, Phase, Request, Status};
 use crate::host::Console;
 use crate::identity::Person;
 use crate::store::{self, Outlasts};
@@ -39,8 +39,7 @@ impl Gate {
             let Some(live) = self.get_mut(&id) else { continue };
             console.draw_veil();
             (live.phase, live.request.status) = (Phase::WithPerson, Status::Running);
-            live.request.clearance =
-                Some(Clearance::Person { name: person.name().into(), via: person.via().into() });
+            live.request.clearance = Some(person.into());
             live.ticket.publish(&live.request);
             let entry = live.request.entry("request.answered", person.actor());
             self.store.witness(&entry);

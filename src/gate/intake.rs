@@ -62,29 +62,13 @@ impl Gate {
         }
         let (kind, terminal, plan) = self.plan(now, &by, ask)?;
         let life = Duration::from_secs(self.rack.config().gate.request_expiry_s.into());
-        let mut request = Request {
-            id: new_id('r')?,
-            by: match &by {
-                Caller::Agent(agent) => Requester::Agent { id: agent.id(), name: agent.name().into() },
-                Caller::Person(person) => Requester::User { name: person.name().into() },
-            },
-            reason,
-            created_ms: clock::now_ms(),
-            expires: Deadline::after(life),
-            fingerprint,
-            assessment: overall(&kind, plan.iter().map(|planned| &planned.step)),
-            kind,
-            steps: plan.iter().map(|planned| planned.step.clone()).collect(),
-            terminal,
-            status: Status::Pending,
-            next: None,
-            clearance: None,
-            edited_from: None,
-            output_bytes: 0,
-            output_cut: false,
-            log_lines: Vec::new(),
-            console: None,
+        let requester = match &by {
+            Caller::Agent(agent) => Requester::Agent { id: agent.id(), name: agent.name().into() },
+            Caller::Person(person) => Requester::User { name: person.name().into() },
         };
+        let steps = plan.iter().map(|planned| planned.step.clone()).collect();
+        let mut request =
+            Request { reason, fingerprint, terminal, ..Request::new(requester, kind, steps, life)? };
         if let Some(twin) = self.twin(&request) {
             self.store.commit(Outlasts::PowerCut, None, |db| requests::add_key(db, &twin.request(), key))?;
             return Ok(twin);
@@ -180,22 +164,14 @@ impl Gate {
         let agent = match by {
             Caller::Agent(agent) => agent,
             Caller::Person(person) => {
-                let own_say = Clearance::Person { name: person.name().into(), via: person.via().into() };
-                return Ok((!super::needs_button(&self.rack.config(), request)).then_some(own_say));
+                return Ok((!super::needs_button(&self.rack.config(), request)).then(|| person.into()));
             }
         };
         self.admit(agent).map_err(|refusal| (Status::Denied, refusal.to_string()))?;
         let mut clearances = Vec::new();
-        for Planned { step, host, platform, own, .. } in plan {
-            let (action, risk) = (&step.action, step.assessment.risk);
-            let case = Case {
-                agent_id: agent.id(),
-                agent: agent.name(),
-                host: &host.config,
-                action,
-                platform,
-                risk,
-            };
+        for (index, Planned { step, host, platform, own, .. }) in plan.iter().enumerate() {
+            let risk = step.assessment.risk.max(request.job().map_or(Risk::Low, |job| job.least_risk(index)));
+            let case = Case { by: &request.by, host: &host.config, action: &step.action, platform, risk };
             clearances.push(match self.policy.judge(now, &case) {
                 Ruling::Deny(why) => return Err((Status::Denied, why)),
                 _ if request.is_plea() => None,
@@ -206,8 +182,8 @@ impl Gate {
         }
         // In a survey, a host that cannot be reached fails by itself.
         let is_survey = request.job().is_some_and(|job| job.is_survey());
-        for Planned { step, host, console, .. } in plan.iter().filter(|_| !is_survey) {
-            if let Some(why) = self.obstacle(request, &step.action, host, console) {
+        for Planned { step, console, .. } in plan.iter().filter(|_| !is_survey) {
+            if let Some(why) = self.obstacle(request, &step.action, console, &step.seen) {
                 return Err((Status::Blocked, why));
             }
         }
@@ -297,6 +273,32 @@ impl Gate {
     }
 }
 
+impl Request {
+    /// A pending request that expires after `life`.
+    pub(super) fn new(by: Requester, kind: Kind, steps: Vec<Step>, life: Duration) -> Result<Self> {
+        Ok(Self {
+            id: new_id('r')?,
+            by,
+            reason: String::new(),
+            created_ms: clock::now_ms(),
+            expires: Deadline::after(life),
+            fingerprint: String::new(),
+            assessment: overall(&kind, &steps),
+            kind,
+            steps,
+            terminal: None,
+            status: Status::Pending,
+            next: None,
+            clearance: None,
+            edited_from: None,
+            output_bytes: 0,
+            output_cut: false,
+            log_lines: Vec::new(),
+            console: None,
+        })
+    }
+}
+
 impl Ask {
     fn fingerprint(&self) -> String {
         let asked = match self {
@@ -323,24 +325,20 @@ fn assess(action: &Action, seen: &Sighting, platform: &Platform, moved: bool) ->
     worst
 }
 
-fn overall<'a>(kind: &Kind, steps: impl DoubleEndedIterator<Item = &'a Step>) -> Assessment {
-    if let Kind::Propose(proposal) = kind {
-        return Assessment { risk: Risk::High, why: proposal.why.clone() };
+fn overall(kind: &Kind, steps: &[Step]) -> Assessment {
+    let riskiest =
+        steps.iter().rev().map(|step| &step.assessment).max_by_key(|assessment| assessment.risk).cloned();
+    let high = |why| Assessment { risk: Risk::High, why };
+    match kind {
+        Kind::Single | Kind::Batch => riskiest.unwrap_or_else(|| high(String::new())),
+        Kind::Job(job) => job.assessment(riskiest),
+        Kind::Access(Access { max_risk, .. }) => Assessment {
+            risk: *max_risk,
+            why: format!("lets the agent act up to {} risk without asking again", word(max_risk)),
+        },
+        Kind::Propose(proposal) => high(proposal.why.clone()),
+        Kind::Loosen(loosening) => high(loosening.why()),
     }
-    if let Kind::Loosen(loosening) = kind {
-        return Assessment { risk: Risk::High, why: loosening.why() };
-    }
-    let riskiest = steps.rev().map(|step| &step.assessment).max_by_key(|assessment| assessment.risk).cloned();
-    if let Kind::Job(job) = kind {
-        return job.assessment(riskiest);
-    }
-    riskiest.unwrap_or_else(|| {
-        let risk = if let Kind::Access(access) = kind { access.max_risk } else { Risk::High };
-        Assessment {
-            risk,
-            why: format!("lets the agent act up to {} risk without asking again", word(&risk)),
-        }
-    })
 }
 
 fn check_equipped(host: &HostConfig, action: &Action) -> Result<()> {

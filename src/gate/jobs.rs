@@ -6,23 +6,18 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-use super::permit::Terms;
-use super::schedule::{SENDING, STALE};
 use super::{
-    Action, Clearance, Gate, Guard, Kind, LastStep, Live, Permit, Phase, Request, Requester, Status, Step,
-    StepResult, Ticket,
+    Action, Clearance, Gate, Guard, Kind, LastStep, Live, Permit, Phase, Request, Requester, Setback, Status,
+    Step, StepResult, Ticket,
 };
-use crate::clock::{self, Deadline};
-use crate::dialect::risk::Assessment;
+use crate::dialect::risk::{Assessment, Risk};
 use crate::dialect::{Mode, Sighting, State};
 use crate::host::exchange::{End, Halt, Stop};
 use crate::host::{Console, Host};
-use crate::identity::Person;
 use crate::jobs::plan::{self, Plan};
-use crate::jobs::{Job, Part, Report, Setback, Task, Work};
+use crate::jobs::{Job, Part, Report, Work};
 use crate::store::{Outlasts, requests};
-use crate::text::new_id;
-use crate::{Code, Result, limits};
+use crate::{Result, limits};
 
 pub(super) const AWAY: &str = "The console is in a session on another device.";
 
@@ -36,10 +31,6 @@ pub(crate) struct Start {
     pub lanes: Vec<(Arc<Host>, watch::Sender<Option<Halt>>)>,
     /// The unconfirmed change on its first host.
     pub guard: Option<Guard>,
-}
-
-fn stale() -> Setback {
-    Setback::new(Status::Stale, STALE)
 }
 
 impl Request {
@@ -61,6 +52,15 @@ impl Job {
                 Assessment { risk, why: format!("{why}; {}", self.caution.why) }
             }
             None => self.caution.clone(),
+        }
+    }
+
+    /// The steps that do a job's work carry its caution, so that a change with no undo is high risk to a rule too.
+    pub(super) fn least_risk(&self, step: usize) -> Risk {
+        if matches!(self.parts.get(step), Some(Part::Line | Part::Main)) {
+            self.caution.risk
+        } else {
+            Risk::Low
         }
     }
 }
@@ -111,7 +111,7 @@ impl Gate {
         std::mem::take(&mut self.started_jobs)
     }
 
-    /// Checks one step of a running job against how things stand now, and puts its clearance on disk.
+    /// The permit for one step of a running job.
     /// `derived` is an action that the step's task includes, and `left` the console as the job last left it.
     pub fn job_permit(
         &mut self,
@@ -121,81 +121,37 @@ impl Gate {
         derived: Option<Action>,
         left: Option<Sighting>,
     ) -> Result<Permit, Setback> {
-        let live = self.get(id).ok_or_else(stale)?;
+        let live = self.get(id).ok_or_else(Setback::stale)?;
         let request = &live.request;
         let (listed, part) = request
             .steps
             .get(index)
             .zip(request.job().and_then(|job| job.parts.get(index)))
-            .ok_or_else(stale)?;
-        let halt = live.lanes.get(&listed.host).ok_or_else(stale)?.subscribe();
+            .ok_or_else(Setback::stale)?;
+        let halt = live.lanes.get(&listed.host).ok_or_else(Setback::stale)?.subscribe();
         if let Some(why) = halt.borrow().clone() {
             return Err(End::Stopped { why: Stop::Halted(why), entered: false }.into());
         }
         let action = match (derived, &listed.action) {
             (None, action) => action.clone(),
             (Some(action), Action::Task(task)) if task.includes(&action) => action,
-            _ => return Err(stale()),
+            _ => return Err(Setback::stale()),
         };
         let step = Step { action, seen: left.unwrap_or_else(|| listed.seen.clone()), ..listed.clone() };
-        let host =
-            self.rack.host(&step.host).filter(|host| host.wiring() == step.wiring).ok_or_else(stale)?;
-        let console = host.console.clone();
-        let seated = || {
-            Some(format!(
-                "{} holds the console of {}. Ask again when they have left it.",
-                console.held_by()?,
-                step.host
-            ))
-        };
-        if let Some(why) = seated().or_else(|| self.obstacle(request, &step.action, &host, &console)) {
-            return Err(Setback::new(Status::Blocked, why));
+        let console = live.consoles.get(index).cloned().ok_or_else(Setback::stale)?;
+        if let Some(person) = console.held_by() {
+            let next =
+                format!("{person} holds the console of {}. Ask again when they have left it.", step.host);
+            return Err(Setback::new(Status::Blocked, next));
         }
         let needs_own_device = request.job().is_some_and(Job::needs_own_device) && *part != Part::Decline;
         if needs_own_device && console.leads_elsewhere() {
             return Err(Setback::new(Status::Blocked, format!("{AWAY} Leave that, then ask again.")));
         }
-        let (by, clearance) = match request.job().map(|job| &job.work) {
-            Some(Work::Change(_)) if part.undoes() => {
-                (Requester::by_box("undo"), Clearance::Change { id: id.into() })
-            }
-            _ => {
-                let renewed = self.renew(now, live, &step.action, &host, &console);
-                (request.by.clone(), renewed.map_err(|(status, next)| Setback::new(status, next))?)
-            }
-        };
-        let shown = self.masked(&step).to_string();
-        let mut entry = request.entry(SENDING, by.actor()).on(&step.host).with("command", &shown);
-        if let Action::Task(Task::Transfer { sha256, .. }) = &step.action {
-            entry = entry.with("sha256", sha256);
-        }
-        let entry = entry.with("step", index + 1).with("cleared", &clearance);
-        let (is_read, must_be_stored) =
-            (*part == Part::Read, by.is_agent() || clearance == Clearance::Schedule);
-        let terms = Terms {
-            request: id.into(),
-            risk: request.assessment.risk,
-            policy: self.policy.clone(),
-            issued: now,
-            beside_own_exchange: false,
-            ticket: live.ticket.clone(),
-            console: console.clone(),
-            action: step.action,
-            seen: step.seen.clone(),
-            by,
-            clearance,
-            halt,
-            host,
-        };
-        self.collect_late_output(&console);
-        let receipt = if must_be_stored { self.store.certify(&entry)? } else { self.store.witness(&entry) };
-        let last =
-            LastStep { request: id.into(), agent: None, inputs: console.count_input(), left: step.seen };
+        let (permit, left) = self.permit(now, id, index, step, halt)?;
+        let last = LastStep { request: id.into(), agent: None, inputs: console.inputs(), left };
         self.last_steps.insert(console.name().into(), last);
-        if !is_read && !matches!(terms.action, Action::Task(_)) {
-            terms.ticket.add_line(&format!("--- {shown} ---"));
-        }
-        Permit::new(terms, receipt).ok_or_else(stale)
+        Ok(permit)
     }
 
     /// Frees a host that a job is done with, so that a slow one holds up no other.
@@ -216,20 +172,6 @@ impl Gate {
         if let Some(change) = undoing {
             self.undo_stalled(now, &change, &next);
         }
-    }
-
-    /// A person stops anyone's request. For a change that awaits confirmation, that undoes it now.
-    pub fn cancel_as(&mut self, now: Instant, person: &Person, id: &str) -> Result<Arc<Ticket>> {
-        let ticket = self.find(&person.into(), id, 0..0)?;
-        let request = ticket.request();
-        if matches!(request.clearance, Some(Clearance::Change { .. })) && request.status.is_live() {
-            return Code::Conflict
-                .refuse("That was cleared with a change, and is under way.", "Take the console to stop it.");
-        }
-        self.store.witness(&request.entry("request.cancelling", person.actor()));
-        self.stop(|live| live.request.id == request.id, Halt::Cancelled);
-        self.hasten_undo(now, &request.id);
-        Ok(ticket)
     }
 
     /// Captures the configuration of those of `hosts` that nobody is using, and returns the others.
@@ -273,26 +215,9 @@ impl Gate {
             steps.push(Step { host: name, action, assessment, seen, wiring: host.wiring(), result: None });
             consoles.push(host.console.clone());
         }
-        let request = Request {
-            id: new_id('r')?,
-            by: Requester::by_box(name),
-            reason: String::new(),
-            created_ms: clock::now_ms(),
-            expires: Deadline::after(Duration::ZERO),
-            fingerprint: String::new(),
-            assessment: plan.job.caution.clone(),
-            kind: Kind::Job(Box::new(plan.job)),
-            steps,
-            terminal: None,
-            status: Status::Running,
-            next: None,
-            clearance: Some(clearance.clone()),
-            edited_from: None,
-            output_bytes: 0,
-            output_cut: false,
-            log_lines: Vec::new(),
-            console: None,
-        };
+        let request =
+            Request::new(Requester::by_box(name), Kind::Job(Box::new(plan.job)), steps, Duration::ZERO)?;
+        let request = Request { status: Status::Running, clearance: Some(clearance.clone()), ..request };
         let (id, entry) =
             (request.id.clone(), self.describe(&request, request.entry("request.submitted", "box".into())));
         let _ = self.store.commit(Outlasts::Crash, Some(&entry), |db| requests::save(db, &request));

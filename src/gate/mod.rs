@@ -13,19 +13,21 @@ mod guards;
 mod handover;
 mod intake;
 mod jobs;
+mod lifecycle;
+mod panel;
 mod permit;
 mod policy;
 mod proposal;
 mod record;
 mod request;
-mod restore;
 mod schedule;
 mod seats;
+mod sending;
+mod setback;
 mod terminals;
 #[cfg(test)]
 mod tests;
 mod ticket;
-mod view;
 mod widening;
 
 use std::collections::HashMap;
@@ -37,18 +39,18 @@ use tokio::sync::watch;
 pub use action::{Action, PowerAction};
 pub use amend::{Amendment, Loosening};
 use arming::Arming;
-pub(crate) use decide::{Button, Waiting, needs_button};
-pub(crate) use finish::status_of;
+pub(crate) use decide::{Waiting, needs_button};
 pub(crate) use guards::Guard;
 pub(crate) use intake::{Ask, Draft};
 pub(crate) use jobs::Start;
+pub(crate) use panel::{Button, View};
 pub use permit::Permit;
 use policy::Policy;
 pub use proposal::{Proposal, Protocol};
 pub use request::{Access, Clearance, Kind, Request, Requester, Status, Step, StepResult};
+pub(crate) use setback::Setback;
 use terminals::Terminal;
 pub(crate) use ticket::Ticket;
-pub(crate) use view::View;
 pub use widening::{Enrolled, Standing, Widening, widenings};
 
 use crate::dialect::Sighting;
@@ -134,6 +136,11 @@ impl Live {
         matches!(self.phase, Phase::Between { .. } | Phase::Sending { .. } | Phase::Working)
     }
 
+    /// A permit of its own may be out.
+    fn is_sending(&self) -> bool {
+        matches!(self.phase, Phase::Sending { .. } | Phase::Working)
+    }
+
     fn is_by(&self, agent: &Agent) -> bool {
         self.request.by.agent_id() == Some(agent.id())
     }
@@ -181,7 +188,7 @@ impl Gate {
 
     /// A request, live or ended. An ended one comes with the part of its output that covers `window`.
     pub fn find(&mut self, caller: &Caller, id: &str, window: std::ops::Range<usize>) -> Result<Arc<Ticket>> {
-        let id = id.trim();
+        let id = &id.trim().to_lowercase();
         if let Some(live) = self.get(id) {
             return self
                 .visible(caller, &live.request)
@@ -191,17 +198,21 @@ impl Gate {
         self.collect_late_output_of(id);
         let request =
             store::requests::find(self.store.db(), id)?.filter(|request| self.visible(caller, request));
-        let request = request.ok_or_else(|| no_request(id))?;
+        let mut request = request.ok_or_else(|| no_request(id))?;
+        // How a change stands is written into its request only once it is settled.
+        if let (Kind::Job(job), Some(guard)) = (&mut request.kind, self.guard_of(id)) {
+            job.report.change.get_or_insert_default().state = guard.report.state;
+        }
         let (start, text) = store::requests::output(self.store.db(), id, window)?;
         Ok(Ticket::stored(request, start, text))
     }
 
+    pub fn pending_count(&self) -> usize {
+        self.pending().count()
+    }
+
     pub fn pending_requests(&self) -> Vec<Arc<Request>> {
-        self.queue
-            .iter()
-            .filter(|live| live.phase == Phase::Pending)
-            .map(|live| live.ticket.request())
-            .collect()
+        self.pending().map(|live| live.ticket.request()).collect()
     }
 
     /// What `brief` makes of each, newest first.
@@ -229,6 +240,10 @@ impl Gate {
                 person.sees_everything() || request.hosts().iter().all(sees)
             }
         }
+    }
+
+    fn pending(&self) -> impl Iterator<Item = &Live> {
+        self.queue.iter().map(Box::as_ref).filter(|live| live.phase == Phase::Pending)
     }
 
     fn get(&self, id: &str) -> Option<&Live> {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 
-use super::policy::{Case, Policy, Ruling};
+use super::policy::{Case, Policy};
 use super::{Action, Clearance, Requester, Ticket};
 use crate::dialect::risk::Risk;
 use crate::dialect::{Platform, Sighting, State};
@@ -60,6 +60,7 @@ pub(super) struct Terms {
     pub risk: Risk,
     pub policy: Arc<Policy>,
     pub issued: Instant,
+    /// It interrupts the agent's own command, whose exchange still has the console.
     pub beside_own_exchange: bool,
     pub ticket: Arc<Ticket>,
     pub halt: watch::Receiver<Option<Halt>>,
@@ -139,18 +140,17 @@ impl Permit {
         if self.kept.is_some() && action.assess(now, platform).risk > Risk::Low {
             return false;
         }
-        let Requester::Agent { id, name } = by else { return true };
+        if !by.is_agent() {
+            return true;
+        }
         if *clearance == Clearance::OwnCommand {
             return action.interrupts() && !now.rebooting || action.pages(now);
         }
         let risk = action.assess(now, platform).risk;
-        let case = Case { agent_id: *id, agent: name, host: &self.terms.host.config, action, platform, risk };
+        let case = Case { by, host: &self.terms.host.config, action, platform, risk };
         let same_place = seen.identity.is_none() || seen.identity == now.identity;
-        let cleared = match self.terms.policy.judge(self.terms.issued, &case) {
-            Ruling::Deny(_) => false,
-            Ruling::Allow(_) if clearance.is_by_policy() => true,
-            _ => !clearance.is_by_policy() && same_place && risk <= self.terms.risk,
-        };
+        let cleared = self.terms.policy.uphold(self.terms.issued, &case, clearance).is_ok()
+            && (clearance.is_by_policy() || same_place && risk <= self.terms.risk);
         // Keys mean nothing apart from what they answer, so a rule does not free them from it.
         let waits_for = |state| if state == State::Busy { State::Unknown } else { state };
         let first_prompt = self.opened_session

@@ -5,13 +5,15 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::{Access, Action, Clearance};
+use super::{Access, Action, Clearance, Requester, Setback, Status};
 use crate::clock::Deadline;
 use crate::config::{AgentAccess, HostConfig, Rule, Verdict, selects};
 use crate::dialect::Platform;
 use crate::dialect::risk::Risk;
 use crate::text::glob;
 
+const UNCOVERED: &str =
+    "No rule or grant allows this any more, so it was not sent. Ask again, and a person will decide.";
 /// What makes one typed line into more than one command, on some platform.
 const JOINERS: [char; 9] = [';', '|', '&', '>', '<', '$', '`', '[', '('];
 
@@ -31,8 +33,7 @@ pub(crate) struct Policy {
 }
 
 pub(super) struct Case<'a> {
-    pub agent_id: i64,
-    pub agent: &'a str,
+    pub by: &'a Requester,
     pub host: &'a HostConfig,
     pub action: &'a Action,
     pub platform: &'a Platform,
@@ -61,7 +62,7 @@ impl Policy {
         let granted = |(grant, ends): &&(Grant, Instant)| {
             let Access { agent_id, hosts, max_risk, .. } = &grant.access;
             now < *ends
-                && *agent_id == case.agent_id
+                && case.by.agent_id() == Some(*agent_id)
                 && case.risk <= *max_risk
                 && hosts.contains(&case.host.name)
         };
@@ -77,10 +78,20 @@ impl Policy {
             },
         }
     }
+
+    /// The clearance that stands now for a case that was `given` one earlier. A rule or grant may have gone since.
+    pub(super) fn uphold(&self, now: Instant, case: &Case, given: &Clearance) -> Result<Clearance, Setback> {
+        match self.judge(now, case) {
+            Ruling::Deny(why) => Err(Setback::new(Status::Denied, why)),
+            Ruling::Allow(renewed) if given.is_by_policy() => Ok(renewed),
+            Ruling::Ask if given.is_by_policy() => Err(Setback::new(Status::Stale, UNCOVERED)),
+            _ => Ok(given.clone()),
+        }
+    }
 }
 
 fn matches(rule: &Rule, case: &Case) -> bool {
-    rule.agents.iter().any(|agent| glob(agent, case.agent))
+    rule.agents.iter().any(|agent| glob(agent, case.by.name()))
         && selects(&rule.hosts, case.host)
         && rule.risks().contains(&case.risk)
         && rule.commands.as_ref().is_none_or(|patterns| {
@@ -164,8 +175,8 @@ mod tests {
             ("fixer", "sw2", "enable secret x", Risk::Medium, 0, "deny"),
         ] {
             let action = &Action::command(line.into(), None).unwrap();
-            let agent_id = if agent == "fixer" { 2 } else { 1 };
-            let case = Case { agent_id, agent, host: &config.hosts[host], action, platform, risk };
+            let by = &Requester::Agent { id: if agent == "fixer" { 2 } else { 1 }, name: agent.into() };
+            let case = Case { by, host: &config.hosts[host], action, platform, risk };
             let ruling = match policy.judge(start + Duration::from_secs(seconds), &case) {
                 Ruling::Allow(clearance) => clearance.to_string(),
                 Ruling::Ask => "ask".into(),

@@ -48,7 +48,8 @@ impl Gate {
         request.edited_from = request.edited_from.as_deref().map(mask);
         let result = request.steps.iter().rev().find_map(|step| step.result.as_ref());
         let output = (!output.is_empty()).then_some(output);
-        // Masked before the final cut, as a cut could take a part off a known secret.
+        // Masked again, as a host's `mask_secrets` does not bind the audit log. That is done before the final
+        // cut, which could take a part off a known secret.
         let excerpt =
             |output| clip(&mask(clip(output, 2 * AUDITED_OUTPUT_BYTES)), AUDITED_OUTPUT_BYTES).to_owned();
         request

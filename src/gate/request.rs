@@ -7,6 +7,7 @@ use super::Action;
 use crate::clock::Deadline;
 use crate::dialect::Sighting;
 use crate::dialect::risk::{Assessment, Risk};
+use crate::identity::Person;
 use crate::store::audit::Entry;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -149,6 +150,11 @@ impl Status {
     pub fn is_live(self) -> bool {
         matches!(self, Self::Pending | Self::Running)
     }
+
+    /// For a batch or job whose earlier steps have run: `blocked` and `stale` promise that nothing was sent.
+    pub(crate) fn part_way(self) -> Self {
+        if matches!(self, Self::Blocked | Self::Stale) { Self::Failed } else { self }
+    }
 }
 
 impl Requester {
@@ -177,6 +183,12 @@ impl Requester {
             return "box".into();
         }
         format!("{}:{}", if self.is_agent() { "agent" } else { "user" }, self.name())
+    }
+}
+
+impl From<&Person> for Clearance {
+    fn from(person: &Person) -> Self {
+        Self::Person { name: person.name().into(), via: person.via().into() }
     }
 }
 

@@ -189,7 +189,8 @@ impl World {
             Event::Cancel(index) => {
                 let live = self.gate.ids(|_| true);
                 if let Some(id) = live.get(index % live.len().max(1)) {
-                    self.gate.cancel(&self.gate.agents.named("a").unwrap(), id);
+                    let agent = Caller::from(&self.gate.agents.named("a").unwrap());
+                    self.gate.cancel(self.now, &agent, id).unwrap();
                     self.approved.retain(|(approved, _)| approved != id);
                 }
             }

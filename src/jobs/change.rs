@@ -164,10 +164,7 @@ async fn give_up(lane: &Lane, guard: Option<Guard>, setback: Setback, report: &m
             "This platform has no undo, so what was sent stands.".into()
         }
     };
-    // These two promise that nothing was sent.
-    let untrue = matches!(setback.status, Status::Blocked | Status::Stale);
-    let status = if untrue { Status::Failed } else { setback.status };
-    Setback { status, next: format!("{} {outcome}", setback.next), ..setback }
+    Setback { status: setback.status.part_way(), next: format!("{} {outcome}", setback.next), ..setback }
 }
 
 fn shown_diff(lane: &Lane, profile: &Profile, old: &str, new: &str) -> String {

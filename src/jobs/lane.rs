@@ -8,52 +8,14 @@ use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Job, Part, Progress};
-use crate::Refusal;
 use crate::dialect::{Profile, Sighting};
-use crate::gate::{Action, Gate, Permit, Status, Ticket, status_of};
-use crate::host::exchange::{End, Halt, Outcome, Stop};
+use crate::gate::{Action, Gate, Permit, Setback, Status, Ticket};
+use crate::host::exchange::{End, Halt};
 use crate::host::{Host, Rack};
 use crate::ops::Keeper;
 use crate::text::{clip, quoted};
 
-/// Why a step, or a whole job, did not succeed.
-#[derive(Debug, Clone)]
-pub(crate) struct Setback {
-    pub status: Status,
-    pub next: String,
-    pub device_error: Option<String>,
-}
-
 pub(super) type Done<T = ()> = Result<T, Setback>;
-
-impl Setback {
-    pub fn new(status: Status, next: impl Into<String>) -> Self {
-        Self { status, next: next.into(), device_error: None }
-    }
-
-    pub(super) fn failed(next: impl Into<String>) -> Self {
-        Self::new(Status::Failed, next)
-    }
-}
-
-impl From<Refusal> for Setback {
-    fn from(refusal: Refusal) -> Self {
-        Self::failed(refusal.to_string())
-    }
-}
-
-impl From<End> for Setback {
-    fn from(end: End) -> Self {
-        let (status, next) = status_of(end);
-        Self::new(status, next)
-    }
-}
-
-impl From<Stop> for Setback {
-    fn from(why: Stop) -> Self {
-        End::Stopped { why, entered: true }.into()
-    }
-}
 
 pub(super) struct Lane {
     keeper: Keeper,
@@ -127,7 +89,7 @@ impl Lane {
     }
 
     pub fn step_of(&self, part: Part) -> Done<(usize, &Action)> {
-        self.steps_of(part).next().ok_or_else(|| End::Stale.into())
+        self.steps_of(part).next().ok_or_else(Setback::stale)
     }
 
     pub async fn at_gate<T: Send + 'static>(
@@ -146,12 +108,12 @@ impl Lane {
 
     /// A rejection by the device, or a question from it, is a setback.
     pub async fn perform(&self, permit: Permit) -> Done {
-        let Outcome { end, exit_code, device_error } = self.rack.perform(permit).await;
-        if end != End::Stale {
+        let outcome = self.rack.perform(permit).await;
+        if outcome.end != End::Stale {
             *self.left.lock() = Some(self.seen());
         }
-        let exit = exit_code.filter(|&code| code != 0).map(|code| format!("exit code {code}"));
-        match (end, device_error.or(exit)) {
+        let complaint = outcome.complaint();
+        match (outcome.end, complaint) {
             (End::Done, None) => Ok(()),
             (End::Done, Some(error)) => {
                 let setback = Setback::failed(format!("The device rejected it ({}).", clip(&error, 200)));

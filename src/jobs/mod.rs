@@ -25,12 +25,11 @@ use std::sync::Arc;
 
 pub use facts::{Facts, Interface, Neighbor};
 use lane::Lane;
-pub(crate) use lane::Setback;
 pub use profile::JobFacts;
 pub use report::{Link, links, markdown};
 pub use types::*;
 
-use crate::gate::{Start, Status};
+use crate::gate::{Setback, Start, Status};
 use crate::host::Rack;
 use crate::ops::Keeper;
 

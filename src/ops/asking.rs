@@ -7,12 +7,11 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 use super::{ConsoleInfo, Core, History, RequestResult};
-use crate::config::{AgentAccess, HostConfig, selects};
+use crate::config::{AgentAccess, HostConfig};
 use crate::dialect::risk::Risk;
 use crate::gate::{Access, Action, Ask, Draft, PowerAction, Ticket};
 use crate::identity::{Agent, Caller};
 use crate::limits::{self, at_most};
-use crate::text::quoted;
 use crate::{Code, Result};
 
 /// Calls that are making a large page. While all places are taken, a page has `MODEST_PAGE` bytes at most.
@@ -77,6 +76,19 @@ pub struct SendKeys {
     pub keys: Vec<String>,
     #[serde(flatten)]
     pub asking: Asking,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct AskHuman {
+    /// Give this or `terminal_id`.
+    pub host: Option<String>,
+    pub terminal_id: Option<String>,
+    /// What the person should do at the console, in a sentence or two.
+    pub message: String,
+    /// How long to wait for the end, in milliseconds: 25000 by default, 50000 at most. 0 returns at once.
+    pub wait_ms: Option<u64>,
+    /// Any unique text. A call repeated with the same key returns the first request.
+    pub idempotency_key: Option<String>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -175,12 +187,18 @@ impl Core {
     }
 
     pub async fn send_keys(&self, agent: &Agent, call: SendKeys) -> Result<RequestResult> {
-        let ask = Action::keys(&call.keys).and_then(|action| match (call.host, call.terminal_id) {
-            (Some(host), None) => Ok(Ask::OnHost(host, action)),
-            (None, Some(terminal)) => Ok(Ask::OnTerminal(terminal, action)),
-            _ => host_or_terminal(),
-        });
+        let ask = Action::keys(&call.keys).and_then(|action| on_console(call.host, call.terminal_id, action));
         self.ask(agent, call.asking, ask).await
+    }
+
+    pub async fn ask_human(&self, agent: &Agent, call: AskHuman) -> Result<RequestResult> {
+        let AskHuman { host, terminal_id, message, wait_ms, idempotency_key } = call;
+        at_most("`message`", message.len(), limits::REASON_BYTES, "bytes")?;
+        if message.trim().is_empty() {
+            return Code::BadArgument.refuse("`message` is empty.", "Say what the person should do.");
+        }
+        let asking = Asking { reason: message, wait_ms, idempotency_key };
+        self.ask(agent, asking, on_console(host, terminal_id, Action::AskHuman)).await
     }
 
     pub async fn power(&self, agent: &Agent, call: Power) -> Result<RequestResult> {
@@ -216,13 +234,8 @@ impl Core {
     /// A request that has ended is left as it is.
     pub async fn cancel_request(&self, agent: &Agent, call: CancelRequest) -> Result<RequestResult> {
         self.count_call(agent)?;
-        let owner = agent.clone();
-        let ticket = self.call(move |gate, now| {
-            let ticket = gate.find(&Caller::from(&owner), &call.request_id, 0..limits::PAGE_BYTES)?;
-            gate.cancel(&owner, &call.request_id);
-            gate.hasten_undo(now, &ticket.request().id);
-            Ok(ticket)
-        });
+        let caller = Caller::from(agent);
+        let ticket = self.call(move |gate, now| gate.cancel(now, &caller, &call.request_id));
         self.answer(agent, &*ticket.await?, None, 0, limits::PAGE_BYTES).await
     }
 
@@ -274,39 +287,25 @@ impl Core {
             let next = format!("Give 1 to {}.", limits::GRANT_MINUTES);
             return Code::BadArgument.refuse(format!("A grant cannot last {minutes} minutes."), next);
         }
-        at_most(
-            "`hosts`",
-            selectors.iter().map(|selector| selector.len() + 1).sum(),
-            limits::COMMAND_BYTES,
-            "bytes",
-        )?;
-        let config = self.config();
-        let open = || {
-            config
-                .hosts
-                .values()
-                .filter(|host| host.agent_access == AgentAccess::Gated && agent.sees(host) && allowed(host))
-        };
-        let unmatched = selectors
-            .iter()
-            .find(|&selector| !open().any(|host| selects(std::slice::from_ref(selector), host)));
-        if selectors.is_empty() || unmatched.is_some() {
-            let problem =
-                format!("{} picks no host that the agent may act on.", quoted(unmatched.map_or("[]", |s| s)));
-            return Code::NotFound.refuse(problem, "Give names of hosts whose agent_access is \"gated\".");
-        }
-        let hosts = open().filter(|host| selects(selectors, host)).map(|host| host.name.clone()).collect();
+        let open =
+            |host: &HostConfig| host.agent_access == AgentAccess::Gated && agent.sees(host) && allowed(host);
+        let hosts = self.pick(selectors, open)?.iter().map(|host| host.config.name.clone()).collect();
         Ok(Access { agent_id: agent.id(), agent: agent.name().into(), hosts, max_risk, minutes })
     }
 
     /// A call with bad arguments counts against the rate too.
-    pub(super) async fn ask(&self, agent: &Agent, asking: Asking, ask: Result<Ask>) -> Result<RequestResult> {
+    async fn ask(&self, agent: &Agent, asking: Asking, ask: Result<Ask>) -> Result<RequestResult> {
         self.count_call(agent)?;
+        self.submit_for(agent, asking, ask?).await
+    }
+
+    /// Makes an agent's request, and waits for it. The call has been counted against the rate.
+    pub(super) async fn submit_for(&self, agent: &Agent, asking: Asking, ask: Ask) -> Result<RequestResult> {
         let Asking { reason, wait_ms, idempotency_key } = asking;
         if reason.trim().is_empty() {
             return Code::BadArgument.refuse("`reason` is empty.", "Say in one sentence why you need this.");
         }
-        let draft = Draft { by: agent.into(), reason, idempotency_key, ask: ask? };
+        let draft = Draft { by: agent.into(), reason, idempotency_key, ask };
         let ticket = self.call(move |gate, now| gate.submit(now, draft)).await?;
         self.answer(agent, &ticket, wait_ms, 0, limits::PAGE_BYTES).await
     }
@@ -340,6 +339,14 @@ fn batch(steps: Vec<BatchStep>) -> Result<Ask> {
         Err(refusal) => refusal.code.refuse(format!("Step {number}: {}", refusal.problem), refusal.next),
     };
     steps.into_iter().zip(1..).map(step).collect::<Result<_>>().map(Ask::Batch)
+}
+
+fn on_console(host: Option<String>, terminal: Option<String>, action: Action) -> Result<Ask> {
+    match (host, terminal) {
+        (Some(host), None) => Ok(Ask::OnHost(host, action)),
+        (None, Some(terminal)) => Ok(Ask::OnTerminal(terminal, action)),
+        _ => host_or_terminal(),
+    }
 }
 
 pub(super) fn patience(wait_ms: Option<u64>) -> Duration {

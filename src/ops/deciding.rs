@@ -234,7 +234,7 @@ impl Core {
         id: &str,
         decision: impl FnOnce(&mut Gate, Instant, &Person, &str) -> Result<()> + Send + 'static,
     ) -> Result<RequestResult> {
-        let id = id.trim().to_lowercase();
+        let id = id.to_owned();
         let ticket = self.call_as(person, Role::Operator, move |gate, now, person| {
             let ticket = gate.find(&person.into(), &id, 0..0)?;
             decision(gate, now, person, &id).map(|()| ticket)

@@ -76,8 +76,8 @@ impl Core {
         // Checking it takes a reading of the config file, which a caller over its rate does not get.
         self.count_call(agent)?;
         let asking = std::mem::take(&mut call.asking);
-        let ask = self.weighed(agent, call).await.map(Ask::Propose);
-        self.ask(agent, asking, ask).await
+        let proposal = self.weighed(agent, call).await?;
+        self.submit_for(agent, asking, Ask::Propose(proposal)).await
     }
 
     async fn weighed(&self, agent: &Agent, call: ProposeHost) -> Result<Proposal> {

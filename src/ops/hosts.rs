@@ -1,15 +1,18 @@
 //! Listing hosts, and what people do to them directly.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{ConsoleInfo, Core, RequestResult};
-use crate::Result;
-use crate::config::{AgentAccess, Approval};
+use crate::config::{AgentAccess, Approval, HostConfig, selects};
 use crate::gate::{Action, Ask, Status};
 use crate::host::{Host, PowerState};
 use crate::identity::{Agent, Caller, Person};
-use crate::limits::OUTPUT_BYTES;
+use crate::limits::{COMMAND_BYTES, OUTPUT_BYTES, at_most};
+use crate::text::quoted;
+use crate::{Code, Result};
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct HostList {
@@ -90,6 +93,27 @@ impl Core {
             ticket.ended().await;
         }
         Ok(for_person(self.report(&ticket, 0, OUTPUT_BYTES)))
+    }
+
+    /// The hosts that `selectors` pick, of those that are `open` to a caller. Each selector must pick one.
+    pub(super) fn pick(
+        &self,
+        selectors: &[String],
+        open: impl Fn(&HostConfig) -> bool,
+    ) -> Result<Vec<Arc<Host>>> {
+        at_most("`hosts`", selectors.iter().map(|it| it.len() + 1).sum(), COMMAND_BYTES, "bytes")?;
+        let mut hosts = self.rack().hosts();
+        hosts.retain(|host| open(&host.config) && selects(selectors, &host.config));
+        let picks = |selector: &String| {
+            hosts.iter().any(|host| selects(std::slice::from_ref(selector), &host.config))
+        };
+        match selectors.iter().find(|selector| !picks(selector)) {
+            None if !hosts.is_empty() => Ok(hosts),
+            idle => Code::NotFound.refuse(
+                format!("{} picks no host that can be acted on.", quoted(idle.map_or("[]", |it| it))),
+                "Give names from the list of hosts, or \"*\" for all. An agent acts only where `agent_access` is \"gated\".",
+            ),
+        }
     }
 
     async fn hosts_for(&self, caller: Caller) -> Result<Vec<HostInfo>> {

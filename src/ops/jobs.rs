@@ -6,16 +6,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Asking, Core, RequestResult};
-use crate::config::{AgentAccess, selects};
+use crate::Result;
+use crate::config::{AgentAccess, HostConfig};
 use crate::gate::{Ask, Request, Status, Ticket};
-use crate::host::Host;
 use crate::identity::{Agent, Caller, Person, Role};
 use crate::jobs::plan::{self, Plan};
 use crate::jobs::{ChangeState, Protocol, Report, Work};
-use crate::limits::{self, at_most};
+use crate::limits;
 use crate::store::files;
-use crate::text::quoted;
-use crate::{Code, Result};
 
 /// Past this size, a result leaves the interfaces out of its inventory.
 const INVENTORY_BYTES: usize = 16 << 10;
@@ -119,7 +117,7 @@ impl Core {
         // Planning may read a whole file, so it is within the rate too.
         self.count_call(agent)?;
         match self.plan_job(agent.into(), order).await? {
-            Ok(plan) => self.ask(agent, asking, Ok(Ask::Job(Box::new(plan)))).await,
+            Ok(plan) => self.submit_for(agent, asking, Ask::Job(Box::new(plan))).await,
             Err(settled) => Ok(self.report(&settled, 0, limits::PAGE_BYTES)),
         }
     }
@@ -169,9 +167,9 @@ impl Core {
 
     /// Stops a request, whoever made it. A change that awaits confirmation is undone now.
     pub async fn cancel(&self, person: &Person, id: &str) -> Result<RequestResult> {
-        let id = id.trim().to_lowercase();
+        let id = id.to_owned();
         let ticket = self
-            .call_as(person, Role::Operator, move |gate, now, person| gate.cancel_as(now, person, &id))
+            .call_as(person, Role::Operator, move |gate, now, person| gate.cancel(now, &person.into(), &id))
             .await?;
         ticket.ended().await;
         Ok(self.report(&ticket, 0, 0))
@@ -181,9 +179,12 @@ impl Core {
     async fn plan_job(&self, caller: Caller, order: JobOrder) -> Result<Result<Plan, Arc<Ticket>>> {
         let profiles = &self.config().profiles.clone();
         let named = |host: &str| self.rack().host_for(&caller, host);
+        let is_person = matches!(caller, Caller::Person(_));
+        let open =
+            |host: &HostConfig| caller.sees(host) && (is_person || host.agent_access == AgentAccess::Gated);
         Ok(Ok(match order {
-            JobOrder::Inventory { hosts } => plan::survey(&self.picked(&caller, &hosts)?, profiles, true),
-            JobOrder::Capture { hosts } => plan::survey(&self.picked(&caller, &hosts)?, profiles, false),
+            JobOrder::Inventory { hosts } => plan::survey(&self.pick(&hosts, open)?, profiles, true),
+            JobOrder::Capture { hosts } => plan::survey(&self.pick(&hosts, open)?, profiles, false),
             JobOrder::Change { host, lines, verify, confirm_within_s } => {
                 let host = named(&host)?;
                 let name = host.config.name.clone();
@@ -205,28 +206,6 @@ impl Core {
             }
         }))
     }
-
-    /// The hosts that `selectors` pick, of those that `caller` may act on. Each selector must pick one.
-    fn picked(&self, caller: &Caller, selectors: &[String]) -> Result<Vec<Arc<Host>>> {
-        at_most("`hosts`", selectors.iter().map(|it| it.len() + 1).sum(), limits::COMMAND_BYTES, "bytes")?;
-        let mut hosts = self.rack().hosts();
-        let is_person = matches!(caller, Caller::Person(_));
-        hosts.retain(|host| {
-            caller.sees(&host.config)
-                && (is_person || host.config.agent_access == AgentAccess::Gated)
-                && selects(selectors, &host.config)
-        });
-        let picks = |selector: &&String| {
-            hosts.iter().any(|host| selects(std::slice::from_ref(*selector), &host.config))
-        };
-        match selectors.iter().find(|selector| !picks(selector)) {
-            None if !hosts.is_empty() => Ok(hosts),
-            idle => Code::NotFound.refuse(
-                format!("{} picks no host that you may act on.", quoted(idle.map_or("[]", |it| it))),
-                "Give names from the list of hosts, or \"*\" for all.",
-            ),
-        }
-    }
 }
 
 /// What a job adds to a page of its result, and anything more to know.
@@ -244,15 +223,19 @@ pub(super) fn report_of(request: &Request, ticket: &Ticket, offset: usize) -> (R
         notice =
             Some("The interfaces are left out for size: get_config gives each host's in `facts`.".into());
     }
-    if let (Work::Change(terms), Some(change)) = (&job.work, &report.change)
-        && change.state == ChangeState::AwaitingConfirmation
-    {
+    if let (Work::Change(terms), Some(change)) = (&job.work, &report.change) {
         let checks =
             if change.verified { "" } else { " A `verify` failed, so keeping it needs a new approval." };
-        notice = Some(format!(
-            "This change is undone {} s after it ended, unless it is confirmed.{checks}",
-            terms.confirm_within_s
-        ));
+        notice = match change.state {
+            ChangeState::AwaitingConfirmation => Some(format!(
+                "This change is undone {} s after it ended, unless it is confirmed.{checks}",
+                terms.confirm_within_s
+            )),
+            ChangeState::UndoDue => {
+                Some("This change is undone as soon as the box can use the console.".into())
+            }
+            _ => None,
+        };
     }
     (report, notice)
 }

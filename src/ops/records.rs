@@ -101,6 +101,7 @@ impl Core {
 
     /// Exact for operators, and masked for viewers and agents.
     pub async fn stored_config(&self, caller: &Caller, call: GetConfig) -> Result<StoredConfig> {
+        self.readable(caller, "config.read", Some(&call.host)).await?;
         let (host, versions) =
             (self.rack().config_for(caller, &call.host)?, self.config_versions(caller, &call.host).await?);
         let exact = matches!(caller, Caller::Person(person) if person.role() >= Role::Operator);
@@ -149,14 +150,14 @@ impl Core {
 
     /// Oldest first.
     pub async fn config_versions(&self, caller: &Caller, host: &str) -> Result<Vec<Version>> {
-        let (hosts, folder) = (self.readable(caller, Some(host))?, self.folder().clone());
-        blocking(move || Ok(configs::versions(&read_only(&folder)?, &hosts.concat())?)).await
+        let (host, folder) = (self.rack().config_for(caller, host)?, self.folder().clone());
+        blocking(move || Ok(configs::versions(&read_only(&folder)?, &host.name)?)).await
     }
 
     /// The latest facts of the hosts that `selectors` pick.
     pub async fn inventory(&self, caller: &Caller, selectors: &[String]) -> Result<Inventory> {
         let (mut names, config, folder) =
-            (self.readable(caller, None)?, self.config(), self.folder().clone());
+            (self.readable(caller, "inventory.read", None).await?, self.config(), self.folder().clone());
         names.retain(|name| {
             config.hosts.get(name).is_some_and(|host| crate::config::selects(selectors, host))
         });
@@ -172,7 +173,8 @@ impl Core {
     }
 
     pub async fn events(&self, caller: &Caller, call: GetEvents) -> Result<Events> {
-        let (hosts, folder) = (self.readable(caller, call.host.as_deref())?, self.folder().clone());
+        let (hosts, folder) =
+            (self.readable(caller, "events.read", call.host.as_deref()).await?, self.folder().clone());
         let since = call.since.as_deref().map(moment).transpose()?;
         let limit = if matches!(caller, Caller::Agent(_)) { EVENTS_FOR_AGENTS } else { EVENTS_FOR_PEOPLE };
         let turn = self.0.searches.clone().acquire_owned().await;
@@ -186,29 +188,34 @@ impl Core {
         .await
     }
 
-    /// The names of the hosts that `caller` sees, or of the one named. It counts as an agent's call.
-    fn readable(&self, caller: &Caller, host: Option<&str>) -> Result<Vec<String>> {
+    /// The names of the hosts that `caller` sees, or of the one named. An agent's look is audited as `event`.
+    async fn readable(&self, caller: &Caller, event: &str, host: Option<&str>) -> Result<Vec<String>> {
         match caller {
             Caller::Agent(agent) => self.count_call(agent)?,
             Caller::Person(person) => person.must_be(Role::Viewer)?,
         }
-        match host {
-            Some(host) => Ok(vec![self.rack().config_for(caller, host)?.name.clone()]),
-            None => Ok(self
-                .config()
-                .hosts
-                .values()
-                .filter(|host| caller.sees(host))
-                .map(|host| host.name.clone())
-                .collect()),
+        let named =
+            host.map(|host| self.rack().config_for(caller, host)).transpose()?.map(|it| it.name.clone());
+        if let Caller::Agent(agent) = caller {
+            let (agent, entry) =
+                (agent.clone(), Entry { host: named.clone(), ..Entry::new(event, agent.actor()) });
+            self.call(move |gate, now| {
+                gate.admit(&agent).and_then(|()| gate.store.repeatable(now, 1, entry, |_| Ok(())))
+            })
+            .await?;
         }
+        let config = self.config();
+        let seen = config.hosts.values().filter(|host| caller.sees(host)).map(|host| host.name.clone());
+        Ok(named.map_or_else(|| seen.collect(), |name| vec![name]))
     }
 
     pub async fn open_changes(&self, person: &Person) -> Result<Vec<OpenChange>> {
-        let seen = self.readable(&person.into(), None)?;
+        let config = self.config();
         self.call_as(person, Role::Viewer, move |gate, _, person| {
-            let open =
-                gate.guards().filter(|(guard, _)| person.sees_everything() || seen.contains(&guard.host));
+            let sees = |name| {
+                person.sees_everything() || config.hosts.get(name).is_some_and(|host| person.sees(host))
+            };
+            let open = gate.guards().filter(|(guard, _)| sees(&guard.host));
             let describe = |(guard, stalled): (&crate::gate::Guard, Option<&str>)| OpenChange {
                 request_id: guard.change.clone(),
                 host: guard.host.clone(),

@@ -13,7 +13,7 @@ import time
 import jsonschema
 import pytest
 
-from harness import PATIENCE, eventually
+from harness import PATIENCE, ToolError, eventually
 from harness.consoles import Terminal
 from test_consoles_recordings import FOLDER, RECORDINGS, Replay, load
 from test_jobs import approved, undone
@@ -104,7 +104,7 @@ def test_an_undo_waits_while_the_console_is_in_a_session_on_another_device(box):
     agent = box.start().agent()
     change = approved(agent, "apply_change", host="sw1", lines=["lldp run"])
     agent.run("sw1", "telnet sw2")
-    agent.cancel_request(request_id=change["request_id"])
+    assert agent.cancel_request(request_id=change["request_id"])["change"]["state"] == "undo_due"
     eventually(lambda: "on another device" in alarms(box), "an alarm")
     assert "another device" in approved(agent, "collect_inventory", hosts=["sw1"])["inventory"][0]["error"]
     assert device.commands[-1] == "telnet sw2"
@@ -170,6 +170,25 @@ def test_a_change_asks_again_when_its_undo_would_differ_and_says_when_there_is_n
     second, shell = box.json("requests")
     assert "reverse the difference" in second["why"]
     assert shell["risk"] == "high" and "NO UNDO" in shell["why"]
+
+
+def test_a_change_with_no_undo_is_high_risk_to_a_rule_too(box):
+    box.shell("sh1", profile="linux")
+    box.rule(max_risk="medium")
+    request = box.start().agent().apply_change(host="sh1", lines=["touch made"], reason="test", wait_ms=0)
+    assert (request["risk"], request["status"]) == ("high", "pending")
+
+
+def test_an_agents_reads_of_stored_records_are_audited_and_end_with_a_freeze(box):
+    switch(box, "sw1")
+    agent = box.start().agent()
+    box.cli("config", "capture")
+    agent.get_config(host="sw1")
+    assert [it["actor"] for it in box.json("audit", "list", "--event", "config.read")] == ["agent:claude"]
+    box.cli("freeze")
+    for tool in ("get_config", "get_events"):
+        with pytest.raises(ToolError, match="frozen"):
+            agent.call(tool, host="sw1")
 
 
 class Recorded(Replay):

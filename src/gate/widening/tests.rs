@@ -10,7 +10,7 @@ use crate::clock::Deadline;
 use crate::config::Rule;
 use crate::dialect::{Candidate, Platform};
 use crate::gate::policy::{Case, Grant, Policy, Ruling};
-use crate::gate::{Action, Clearance};
+use crate::gate::{Action, Clearance, Requester};
 
 const SW1: &str = "hosts.sw1 = { serial = '/dev/null', tags = ['core'] }\n";
 const READS: &str =
@@ -133,14 +133,13 @@ fn without_a_press(standing: Standing) -> BTreeSet<String> {
     let platform = &Platform { candidates: vec![Candidate { profile, mode: None }], certain: true };
     let mut possible = BTreeSet::new();
     for host in standing.config.hosts.values() {
-        for (agent, agent_id) in standing.agents.iter().zip(1..).filter(|(agent, _)| sees(agent, host)) {
+        for (agent, id) in standing.agents.iter().zip(1..).filter(|(agent, _)| sees(agent, host)) {
+            let by = &Requester::Agent { id, name: agent.name.clone() };
             for (line, risk) in
                 ["show run", "show ip", "reload"].into_iter().flat_map(|l| RISKS.map(|r| (l, r)))
             {
                 let action = &Action::command(line.into(), None).unwrap();
-                let free = match policy
-                    .judge(now, &Case { agent_id, agent: &agent.name, host, action, platform, risk })
-                {
+                let free = match policy.judge(now, &Case { by, host, action, platform, risk }) {
                     Ruling::Allow(_) => true,
                     Ruling::Ask => !host.protected && !host.approval.needs_button(risk),
                     Ruling::Deny(_) => false,

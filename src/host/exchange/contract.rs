@@ -105,6 +105,14 @@ pub struct Outcome {
     pub device_error: Option<String>,
 }
 
+impl Outcome {
+    /// How the device turned the action down, if it did.
+    pub fn complaint(&self) -> Option<String> {
+        let exit = self.exit_code.filter(|&code| code != 0).map(|code| format!("exit code {code}"));
+        self.device_error.clone().or(exit)
+    }
+}
+
 impl From<End> for Outcome {
     fn from(end: End) -> Self {
         Self { end, exit_code: None, device_error: None }

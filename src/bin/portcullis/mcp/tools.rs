@@ -58,7 +58,8 @@ pub fn all() -> Table {
         tool(
             "cancel_request",
             Arranges,
-            "Withdraw one of your pending requests, or stop a running one. What was already sent is not undone.",
+            "Withdraw one of your pending requests, or stop a running one. What was already sent stands, but \
+             for a change by apply_change, which is undone unless it has been confirmed.",
             |core, agent, call| async move { core.cancel_request(&agent, call).await },
         ),
         tool(

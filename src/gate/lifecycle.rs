@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::schedule::{SENDING, STALE};
+use super::sending::SENDING;
+use super::setback::STALE;
 use super::{Gate, Live, Phase, Status, Ticket};
 use crate::Result;
 use crate::config::Config;
