@@ -16,6 +16,9 @@ pub use kept::RelayLine;
 /// The name under which lines are claimed, as `gpioinfo` shows it.
 const CONSUMER: &str = "portcullis";
 
+/// How often a line that cannot be claimed is tried again. At boot, udev may not have reached its chip yet.
+pub(crate) const RETRY: std::time::Duration = std::time::Duration::from_secs(2);
+
 /// Why a line could not be claimed or used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GpioError {

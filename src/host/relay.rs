@@ -1,17 +1,18 @@
 //! The relays of one load. Nothing but a permit ever cuts it: start-up and reload only switch on.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Events;
 use super::exchange::{End, Stop};
 use crate::config::{Active, HostConfig, Lines, Wiring};
 use crate::gate::{Permit, PowerAction};
-use crate::gpio::{Gpio, RelayLine};
+use crate::gpio::{self, Gpio, RelayLine};
 use crate::store::Folder;
 use crate::store::audit::Entry;
 
@@ -102,17 +103,46 @@ impl Relay {
         let was_held = relay.take_lines();
         if let Some(fault) = relay.fault() {
             tracing::error!("a relay of {host} cannot be used: {fault}");
+            tokio::spawn(Self::claim_later(Arc::downgrade(&relay), pause, host.into(), events.clone()));
         }
-        let meant_off = relay.legs.iter().any(|leg| board.folder.switched_off(leg.line).exists());
-        let (event, why) = match (meant_off, relay.state()) {
+        if let Ok(turn) = relay.turn.clone().try_lock_owned() {
+            relay.settle(turn, was_held, pause, host, events);
+        }
+        relay
+    }
+
+    async fn claim_later(relay: Weak<Self>, pause: Duration, host: String, events: Events) {
+        loop {
+            sleep(gpio::RETRY).await;
+            let Some(relay) = relay.upgrade().filter(|relay| relay.fault().is_some()) else { return };
+            let Ok(turn) = relay.turn.clone().try_lock_owned() else { continue };
+            let was_held = relay.take_lines();
+            if relay.fault().is_none() {
+                tracing::info!("the relay of {host} can be used now");
+                return relay.settle(turn, was_held, pause, &host, &events);
+            }
+        }
+    }
+
+    /// Brings lines that have just been taken to the state that was meant, but only by switching on.
+    fn settle(
+        self: &Arc<Self>,
+        turn: OwnedMutexGuard<()>,
+        was_held: bool,
+        pause: Duration,
+        host: &str,
+        events: &Events,
+    ) {
+        let meant_off = self.legs.iter().any(|leg| self.board.folder.switched_off(leg.line).exists());
+        let (event, why) = match (meant_off, self.state()) {
             (true, PowerState::On) => ("power.came_back", "nothing held the relay while the box was down"),
-            (true, _) => return relay,
-            (false, _) if relay.legs.iter().all(|leg| leg.cut_since().is_none()) => return relay,
+            (true, _) => return,
+            (false, _) if self.legs.iter().all(|leg| leg.cut_since().is_none()) => return,
             (false, _) if was_held => ("power.cycle_finished", "the box stopped in the middle of it"),
             (false, _) => ("power.restored", "its load is on the normally open contact"),
         };
         events(Entry::by_box(event).on(host).with("why", why));
-        let (restoring, turn) = (relay.clone(), relay.turn.clone().try_lock_owned());
+        let restoring = self.clone();
         tokio::spawn(async move {
             restoring.note(false).await;
             restoring.rest(pause).await;
@@ -121,7 +151,6 @@ impl Relay {
             }
             drop(turn);
         });
-        relay
     }
 
     /// Claims each line that is not held yet. Returns whether any was found driven.

@@ -10,7 +10,7 @@ use super::Core;
 use super::display::Display;
 use crate::config::Panel;
 use crate::gate::Button;
-use crate::gpio::Bench;
+use crate::gpio::{self, Bench, GpioError};
 use crate::identity::{Person, Role};
 use crate::panel::Frame;
 use crate::panel::button::{self, ButtonEvent};
@@ -57,6 +57,29 @@ impl Signals {
         });
     }
 
+    /// Tries `claim` at once, and again until it works. Meanwhile the part has a fault.
+    fn claim<T, F>(&self, part: &'static str, claim: F) -> impl Future<Output = T> + use<T, F>
+    where
+        F: Fn() -> Result<T, GpioError>,
+    {
+        let signals = self.clone();
+        let attempt = move || {
+            let tried = claim();
+            signals.set_fault(part, tried.as_ref().err().map(ToString::to_string));
+            tried.ok()
+        };
+        let mut claimed = attempt();
+        async move {
+            loop {
+                if let Some(line) = claimed {
+                    return line;
+                }
+                tokio::time::sleep(gpio::RETRY).await;
+                claimed = attempt();
+            }
+        }
+    }
+
     pub fn has_fault(&self) -> bool {
         !self.0.borrow().faults.is_empty()
     }
@@ -80,7 +103,8 @@ impl Core {
         let mut running = self.0.panel.running.lock().await;
         let (mut tasks, gpio) = (JoinSet::new(), &self.rack().gpio);
         for (part, which, line) in buttons(&lines) {
-            let (input, keeper, signals) = (gpio.button(line), self.0.keeper.clone(), signals.clone());
+            let (gpio, keeper, signals) = (gpio.clone(), self.0.keeper.clone(), signals.clone());
+            let input = signals.claim(part, move || gpio.button(line));
             tasks.spawn(async move {
                 let on_event = |event| match event {
                     ButtonEvent::Stuck => {
@@ -92,21 +116,15 @@ impl Core {
                         signals.0.send_modify(|parts| *parts.presses.entry(part).or_default() += 1);
                     }
                 };
-                let error = match input {
-                    Ok(input) => button::watch(input, on_event).await,
-                    Err(error) => error,
-                };
+                let error = button::watch(input.await, on_event).await;
                 signals.set_fault(part, Some(error.to_string()));
             });
         }
-        match lines.led.map(|line| gpio.output(line, false)) {
-            Some(Ok(output)) => {
-                let (light, shown) = watch::channel(Light::Idle);
-                tasks.spawn(led::show(output, shown));
-                tasks.spawn(follow_gate(self.pulse(), signals.0.subscribe(), light));
-            }
-            Some(Err(error)) => signals.set_fault(LED, Some(error.to_string())),
-            None => {}
+        if let Some(line) = lines.led {
+            let (gpio, (light, shown)) = (gpio.clone(), watch::channel(Light::Idle));
+            let output = signals.claim(LED, move || gpio.output(line, false));
+            tasks.spawn(async move { led::show(output.await, shown).await });
+            tasks.spawn(follow_gate(self.pulse(), signals.0.subscribe(), light));
         }
         if lines.display.is_some() {
             let (keeper, rack, frames) =

@@ -88,6 +88,28 @@ def test_a_cycle_cut_short_by_a_crash_is_finished(box, held):
     assert events(box) == ["power.cycle_finished"]
 
 
+def test_a_line_that_cannot_be_had_at_start_is_claimed_once_it_can(box):
+    bench, _ = rig(box, "by nothing")
+    box.device(power=RELAY | {"wiring": "normally-open"})
+    (box.dir / "bench").rename(box.dir / "not-yet")
+    assert "A relay of sw1 cannot be used" in box.start().json("status")["alarms"][0]
+    (box.dir / "not-yet").rename(box.dir / "bench")
+    eventually(lambda: bench.level(23) == "1", "the load to be switched on")
+    assert box.json("status")["alarms"] == []
+
+
+def test_only_the_relay_makes_a_power_event(box):
+    rig(box, "by nothing")
+    box.device(replies={"power off": ""}, power=RELAY)
+    box.start().cli("run", "sw1", "power off")
+    box.cli("power", "sw1", "cycle")
+    events = [event["event"] for event in box.agent().get_events()["events"]]
+    assert [event for event in events if event.startswith("power.")] == ["power.cycle"]
+    assert [it["detail"]["command"] for it in box.json("audit", "list", "--event", "power.")] == [
+        "power cycle"
+    ]
+
+
 def test_two_supplies_are_cut_together_and_start_apart(box):
     bench, _ = rig(box, "by nothing")
     box.config["gpio"]["stagger_ms"] = 400

@@ -201,6 +201,7 @@ def test_step_5_after_each_power_cut_the_chain_verifies_and_holds_all_that_was_s
 
         pi.power_on(BUTTON)
         assert pi.json("audit verify")["ok"]
+        patiently(lambda: pi.level(RELAY) and not pi.json("status")["alarms"], "the relay and the button")
         entries = map(json.loads, pi.admin("audit export").splitlines())
         sent = " ".join(
             json.dumps(entry["detail"]) for entry in entries if entry["event"] == "request.sending"
