@@ -92,6 +92,8 @@ impl Gate {
         let entry =
             request.entry(SENDING, by.actor()).on(&step.host).with("command", &shown).with("sha256", file);
         let entry = entry
+            // A device may have a command of the same words.
+            .with("relay", matches!(step.action, Action::Power { .. }).then_some(true))
             .with("step", (request.kind != Kind::Single).then_some(index + 1))
             .with("cleared", &clearance);
         let heading = match (part, &step.action) {

@@ -47,8 +47,7 @@ pub(crate) fn list(
         "SELECT entry FROM audit INDEXED BY audit_in_brief WHERE seq > ?1
            AND (entry ->> 'actor' = 'box' AND substr(entry ->> 'event', 1, instr(entry ->> 'event', '.'))
                   IN ('console.', 'host.', 'adapter.', 'power.', 'change.', 'capture.')
-             OR instr(entry, '\"command\":\"power ') AND entry ->> 'event' = 'request.sending'
-                  AND entry ->> '$.detail.command' IN ('power on', 'power off', 'power cycle', 'power reset'))
+             OR instr(entry, '\"relay\":true'))
            AND entry ->> 'host' IN (SELECT value FROM json_each(?2))
            AND (?3 IS NULL OR entry ->> 'time' >= ?3)
          ORDER BY seq DESC LIMIT ?4",

@@ -13,7 +13,7 @@ CREATE INDEX audit_in_brief ON audit (
     entry ->> 'actor',
     entry ->> 'event',
     entry ->> 'time',
-    instr(entry, '"command":"power '),
+    instr(entry, '"relay":true'),
     iif(entry ->> 'time_synced', NULL, entry ->> 'boot'),
     entry ->> 'uptime_ms'
 );

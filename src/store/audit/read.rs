@@ -50,7 +50,7 @@ pub fn list(folder: &Folder, filter: &Filter) -> Result<Vec<Record>> {
            AND (?2 IS NULL OR entry ->> 'actor' = ?2 OR entry ->> 'actor' = 'agent:' || ?2
                 OR entry ->> 'actor' = 'user:' || ?2)
            AND (?4 IS NULL OR instr(entry ->> 'event', ?4) = 1
-                OR instr(entry, '\"command\":\"power ') AND ?4 IN ('power', 'power.'))
+                OR instr(entry, '\"relay\":true') AND ?4 IN ('power', 'power.'))
            AND (?5 IS NULL OR coalesce({TRUE_MS} >= ?5, entry ->> 'time' >= ?6))
          ORDER BY seq DESC"
     ))?;

@@ -72,7 +72,7 @@ fn archiving_changes_neither_the_export_nor_the_verdict() {
 fn each_filter_picks_its_entries_and_the_limit_keeps_the_newest() {
     let (_dir, folder, mut store) = chain(0);
     for entry in [
-        Entry::new("request.sending", "agent:ann").on("sw1").with("command", "power off"),
+        Entry::new("request.sending", "agent:ann").on("sw1").with("relay", true),
         Entry::new("request.done", "user:ann").on("sw10").with("output", "Café \"A.b\""),
         Entry { request_id: Some("r-1".into()), ..Entry::by_box("power.on").on("sw1") },
     ] {
