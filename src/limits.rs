@@ -33,6 +33,8 @@ pub const LIVE_KEPT_FOR_PEOPLE: usize = 24;
 /// The size, as stored, of one caller's unfinished requests, and of all callers'.
 pub const LIVE_BYTES_PER_AGENT: usize = 4 << 20;
 pub const LIVE_BYTES: usize = 16 << 20;
+/// The size, as stored, of one agent's requests that wait for a person or are refused. Each is audited whole.
+pub const UNCLEARED_BYTES_PER_DAY: u32 = 32 << 20;
 /// A request up to this size is let in whatever the others take.
 pub const SMALL_REQUEST: usize = 8 << 10;
 pub const TERMINALS_PER_AGENT: usize = 64;

@@ -73,11 +73,19 @@ impl Gate {
             self.store.commit(Outlasts::PowerCut, None, |db| requests::add_key(db, &twin.request(), key))?;
             return Ok(twin);
         }
+        let spend_disk = |request: &Request| match &by {
+            Caller::Agent(agent) if request.clearance.is_none() => agent.spend_disk(now, json(request).len()),
+            _ => Ok(()),
+        };
         match self.first_ruling(now, &by, &request, &plan) {
             Ok(clearance) => request.clearance = self.covering(&request).or(clearance),
-            Err((status, next)) => return self.turn_away(now, request, status, next),
+            Err((status, next)) => {
+                spend_disk(&request)?;
+                return self.turn_away(now, request, status, next);
+            }
         }
         self.check_room(&request)?;
+        spend_disk(&request)?;
         self.put_on_record(&mut request, key)?;
         let (id, clearance) = (request.id.clone(), request.clearance.clone());
         let ticket = self.push(now, life, request, plan.into_iter().map(|planned| planned.console).collect());

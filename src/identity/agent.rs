@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::config::{AgentAccess, HostConfig, selects};
-use crate::limits::CALLS_PER_SECOND;
+use crate::limits::{CALLS_PER_SECOND, UNCLEARED_BYTES_PER_DAY};
 use crate::{Code, Refusal, Result};
 
 const MAX_NOTICES: usize = 8;
@@ -24,9 +24,35 @@ pub(super) struct Record {
     pub created_ms: i64,
     pub last_seen_ms: AtomicI64,
     pub revoked: AtomicBool,
-    /// When the agent's calls so far would all have been made, at the allowed rate.
-    paid_until: Mutex<Instant>,
+    calls: Allowance,
+    uncleared_bytes: Allowance,
     notices: Mutex<Vec<String>>,
+}
+
+/// So much in each period, all of which may be spent at once.
+#[derive(Debug)]
+struct Allowance {
+    each: Duration,
+    period: Duration,
+    /// When all that has been spent would have been, at the allowed rate.
+    paid_until: Mutex<Instant>,
+}
+
+impl Allowance {
+    fn new(amount: u32, period: Duration) -> Self {
+        Self { each: period / amount, period, paid_until: Mutex::new(Instant::now()) }
+    }
+
+    /// An error says how long it is until that much may be spent.
+    fn spend(&self, now: Instant, amount: u32) -> Result<(), Duration> {
+        let mut paid_until = self.paid_until.lock();
+        let next = now.max(*paid_until) + self.each * amount;
+        if next > now + self.period {
+            return Err(next - (now + self.period));
+        }
+        *paid_until = next;
+        Ok(())
+    }
 }
 
 impl Agent {
@@ -38,7 +64,8 @@ impl Agent {
             created_ms,
             last_seen_ms: AtomicI64::new(0),
             revoked: AtomicBool::new(false),
-            paid_until: Mutex::new(Instant::now()),
+            calls: Allowance::new(CALLS_PER_SECOND, Duration::from_secs(1)),
+            uncleared_bytes: Allowance::new(UNCLEARED_BYTES_PER_DAY, Duration::from_hours(24)),
             notices: Mutex::default(),
         }))
     }
@@ -70,14 +97,20 @@ impl Agent {
 
     /// Counts one call, or says how long it is until one is allowed. A second's worth may come at once.
     pub(crate) fn spend_call(&self, now: Instant) -> Result<(), Duration> {
-        let second = Duration::from_secs(1);
-        let mut paid_until = self.0.paid_until.lock();
-        let next = now.max(*paid_until) + second / CALLS_PER_SECOND;
-        if next > now + second {
-            return Err(next - (now + second));
-        }
-        *paid_until = next;
-        Ok(())
+        self.0.calls.spend(now, 1)
+    }
+
+    /// Counts a request that is about to be stored though nobody has cleared it.
+    pub(crate) fn spend_disk(&self, now: Instant, bytes: usize) -> Result<()> {
+        self.0.uncleared_bytes.spend(now, bytes.try_into().unwrap_or(u32::MAX)).map_err(|wait| {
+            Code::Limit.because(
+                format!(
+                    "Your requests that no rule allows would pass the limit of {} MiB a day.",
+                    UNCLEARED_BYTES_PER_DAY >> 20
+                ),
+                format!("Ask for less, or try again in {} s.", wait.as_secs() + 1),
+            )
+        })
     }
 
     /// Leaves word for the agent's next result. Past a few, the oldest is dropped.
@@ -114,5 +147,13 @@ mod tests {
         assert_eq!(allowed(now), 200);
         assert_eq!(allowed(now + Duration::from_millis(100)), 20);
         assert_eq!(allowed(now + Duration::from_secs(3600)), 200);
+    }
+
+    #[test]
+    fn what_nobody_has_cleared_takes_a_bounded_part_of_the_disk() {
+        let agent = Agent::new(1, "a".into(), Vec::new(), 0);
+        let now = Instant::now();
+        let mebibytes = |at| (0..1000).filter(|_| agent.spend_disk(at, 1 << 20).is_ok()).count();
+        assert_eq!((mebibytes(now), mebibytes(now + Duration::from_hours(6))), (32, 8));
     }
 }

@@ -20,6 +20,7 @@ use clap::Parser;
 use portcullis::config::Problem;
 use portcullis::gate::Action;
 use portcullis::identity::Person;
+use portcullis::limits::LongRead;
 use portcullis::ops::RequestResult;
 use portcullis::text::{json, word};
 use portcullis::{Code, Core, Refusal};
@@ -133,8 +134,12 @@ impl Session<'_> {
                     }
                     about = Some(host.clone());
                 }
-                audit::run(self.core.audit_folder(self.person, about.as_deref())?, command, self.out.clone())
-                    .await
+                let folder = self.core.audit_folder(self.person, about.as_deref())?;
+                let _turn = match command {
+                    args::AuditCommand::Export => Some(LongRead::begin(self.person.name()).await?),
+                    _ => None,
+                };
+                audit::run(folder, command, self.out.clone()).await
             }
         }
     }
