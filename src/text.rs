@@ -95,6 +95,11 @@ pub fn quoted(text: &str) -> String {
     format!("`{}{}`", visible(clipped), if clipped.len() < text.len() { "..." } else { "" })
 }
 
+/// `1 host`, `2 hosts`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// The name that an enum's plain variant has in JSON and TOML.
 pub fn word(value: &impl Serialize) -> String {
     serde_json::to_value(value).ok().and_then(|v| v.as_str().map(str::to_owned)).unwrap_or_default()
@@ -137,6 +142,11 @@ pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
     Ok(bytes)
 }
 
+/// 256 random bits, as text that fits in a URL or a header.
+pub fn new_secret() -> Result<String> {
+    Ok(data_encoding::BASE64URL_NOPAD.encode(&random::<32>()?))
+}
+
 /// An identifier such as `r-7k3m9q2x`: short enough to type, and without letters that look like digits.
 pub(crate) fn new_id(kind: char) -> Result<String> {
     const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
@@ -144,7 +154,8 @@ pub(crate) fn new_id(kind: char) -> Result<String> {
     Ok(format!("{kind}-{digits}"))
 }
 
-pub(crate) fn sha256(bytes: &[u8]) -> String {
+/// In lower-case hex.
+pub fn sha256(bytes: &[u8]) -> String {
     data_encoding::HEXLOWER.encode(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref())
 }
 

@@ -36,6 +36,7 @@ pub use written::Written;
 pub(crate) use written::{Revision, check_port};
 
 use crate::dialect::Profiles;
+use crate::text::counted;
 
 pub const DEFAULT_PATH: &str = "/etc/portcullis/portcullis.toml";
 pub const DEFAULT_STATE_DIR: &str = "/var/lib/portcullis";
@@ -68,6 +69,11 @@ impl Config {
     /// Checks `text` as if it were the file at `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self, Problem> {
         file::parse(&Source::new(path, text))
+    }
+
+    /// `2 hosts, 1 rule`.
+    pub fn summary(&self) -> String {
+        format!("{}, {}", counted(self.hosts.len(), "host"), counted(self.rules.len(), "rule"))
     }
 
     /// The state folder alone. It is found in a file with mistakes too, so that the daemon can still be

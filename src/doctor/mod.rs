@@ -52,7 +52,7 @@ pub fn examine(config: &Path) -> Vec<Finding> {
 
 impl Exam {
     fn with(&mut self, config: &Config) {
-        self.ok("config", format!("{} hosts, {} rules", config.hosts.len(), config.rules.len()));
+        self.ok("config", config.summary());
         for warning in &config.warnings {
             self.warn("config", warning, "Edit the file, then run `portcullis reload`.");
         }

@@ -11,7 +11,7 @@ use super::{Agent, Person};
 use crate::gate::Enrolled;
 use crate::store::audit::Entry;
 use crate::store::{Outlasts, Store, from_json};
-use crate::text::{check_name, json, quoted, random, sha256, timestamp};
+use crate::text::{check_name, json, new_secret, quoted, sha256, timestamp};
 use crate::{Code, Result, clock};
 
 #[derive(Debug, Serialize, schemars::JsonSchema)]
@@ -76,7 +76,7 @@ impl Agents {
 
     /// A token and its hash. It has 256 random bits, so a plain hash of it is safe to store.
     pub fn new_token() -> Result<(String, String)> {
-        let token = format!("pcl_{}", data_encoding::BASE64URL_NOPAD.encode(&random::<32>()?));
+        let token = format!("pcl_{}", new_secret()?);
         let hash = sha256(token.as_bytes());
         Ok((token, hash))
     }

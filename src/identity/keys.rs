@@ -1,10 +1,11 @@
-//! People's SSH public keys, from text as they save it.
+//! SSH keys: people's public ones, from text as they save it, and new private ones.
 
-use russh::keys::{Algorithm, HashAlg, PublicKey};
+use russh::keys::ssh_key::private::Ed25519Keypair;
+use russh::keys::{Algorithm, HashAlg, PrivateKey, PublicKey};
 use serde::Serialize;
 
 use crate::limits::at_most;
-use crate::text::quoted;
+use crate::text::{quoted, random};
 use crate::{Code, Result};
 
 pub const KEY_FILE_BYTES: usize = 256 << 10;
@@ -25,6 +26,10 @@ impl From<&PublicKey> for KeyInfo {
             comment: key.comment().as_str_lossy().into(),
         }
     }
+}
+
+pub fn new_private_key() -> Result<PrivateKey> {
+    Ok(Ed25519Keypair::from_seed(&random()?).into())
 }
 
 /// One key on each line, as in a `.pub` or `authorized_keys` file. No message repeats a key's text.
@@ -78,9 +83,6 @@ fn public_key(line: &str, number: usize) -> Result<PublicKey> {
 
 #[cfg(test)]
 mod tests {
-    use russh::keys::PrivateKey;
-    use russh::keys::ssh_key::private::Ed25519Keypair;
-
     use super::*;
 
     #[test]

@@ -25,7 +25,7 @@ mod vault;
 pub use agent::Agent;
 pub use agents::AgentInfo;
 pub(crate) use agents::Agents;
-pub use keys::{KEY_FILE_BYTES, KeyInfo, public_keys};
+pub use keys::{KEY_FILE_BYTES, KeyInfo, new_private_key, public_keys};
 pub use person::{Origin, Person, Role};
 pub(crate) use throttle::{Throttle, Turn};
 pub use users::UserInfo;

@@ -2,18 +2,17 @@
 
 use russh::keys::PrivateKey;
 use russh::keys::ssh_key::LineEnding;
-use russh::keys::ssh_key::private::Ed25519Keypair;
 
 use super::Core;
 use crate::Result;
-use crate::text::random;
+use crate::identity::new_private_key;
 
 impl Core {
     /// Made at first use. If the disk fails, a key for this run alone keeps the consoles within reach, and a
     /// file that cannot be read is left for its owner to look at.
     pub fn ssh_host_key(&self) -> Result<PrivateKey> {
         let path = self.folder().path().join("ssh_host_ed25519_key");
-        let fresh = PrivateKey::from(Ed25519Keypair::from_seed(&random()?));
+        let fresh = new_private_key()?;
         let keep = || {
             let text = fresh.to_openssh(LineEnding::LF).map_err(std::io::Error::other)?;
             self.folder().write_key(&path, text.as_bytes(), 0o600).map(|()| None)

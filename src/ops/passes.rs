@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
-use data_encoding::BASE64URL_NOPAD;
 use parking_lot::RwLock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,7 +15,7 @@ use crate::identity::{Origin, Person, Role, User, Users};
 use crate::limits::at_most;
 use crate::store::audit::Entry;
 use crate::store::{self, Outlasts, Store};
-use crate::text::{check_name, json, new_id, quoted, random, sha256, timestamp};
+use crate::text::{check_name, json, new_id, new_secret, quoted, sha256, timestamp};
 use crate::{Code, Refusal, Result};
 
 pub const SESSION_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -182,7 +181,7 @@ impl Core {
         // In this order, a change to the user in between shows as the person's end.
         let user = self.0.users.named(person.name()).ok_or_else(not_signed_in)?;
         person.still_valid()?;
-        let secret = format!("pcu_{}", BASE64URL_NOPAD.encode(&random::<32>()?));
+        let secret = format!("pcu_{}", new_secret()?);
         let expires = label.is_none().then(|| Deadline::after(SESSION_LIFETIME));
         let info = PassInfo {
             pass_id: new_id('p')?,

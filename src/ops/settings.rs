@@ -74,7 +74,7 @@ impl Core {
     }
 
     /// Adds an agent. With no `hosts`, it may see them all.
-    pub async fn enrol_agent(&self, person: &Person, name: &str, hosts: Vec<String>) -> Result<NewAgent> {
+    pub async fn add_agent(&self, person: &Person, name: &str, hosts: Vec<String>) -> Result<NewAgent> {
         person.must_be(Role::Admin)?;
         let (token, token_sha256) = Agents::new_token()?;
         let agent =

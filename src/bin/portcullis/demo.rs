@@ -8,7 +8,7 @@ use anyhow::Context;
 use portcullis::config::Config;
 use portcullis::identity::{Person, Role};
 use portcullis::ops::UserChange;
-use portcullis::text::{json, visible, word};
+use portcullis::text::{json, new_secret, visible, word};
 use portcullis::{Core, sim};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::signal::unix::{SignalKind, signal};
@@ -58,8 +58,7 @@ fn plug_in(core: &Core, dir: &Path) -> anyhow::Result<Vec<sim::Device>> {
 
 /// Adds an admin, and returns the end of the link that signs in as them.
 async fn add_visitor(core: &Core, person: &Person) -> anyhow::Result<String> {
-    let random = ring::rand::generate::<[u8; 12]>(&ring::rand::SystemRandom::new());
-    let password = data_encoding::BASE64URL_NOPAD.encode(&random.ok().context("no random numbers")?.expose());
+    let password = new_secret()?;
     let admin =
         UserChange { role: Some(Role::Admin), password: Some(password.clone()), ..UserChange::default() };
     core.add_user(person, "you", admin).await?;
@@ -70,7 +69,7 @@ async fn tour(daemon: &Daemon, dir: &Path, config_file: &Path, as_json: bool) ->
     let core = &daemon.core;
     let person = core.local_person(rustix::process::geteuid().as_raw());
     core.consoles_online().await;
-    let token = core.add_agent(&person, "demo", Vec::new()).await?;
+    let token = core.add_agent(&person, "demo", Vec::new()).await?.token;
     let ssh_config = ssh::demo::add_guest(daemon, &person, dir).await?;
     let site = daemon.listen.http.context("the demo has no listener")?;
     let (url, page) =

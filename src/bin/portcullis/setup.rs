@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use portcullis::adapters::System;
 use portcullis::config::{self, Config, Endpoint};
-use portcullis::text::json;
+use portcullis::text::{counted, json};
 use serde_json::json;
 
 #[derive(clap::Args)]
@@ -32,8 +32,13 @@ pub fn init(path: &Path, options: InitOptions, as_json: bool) -> anyhow::Result<
     if as_json {
         println!("{}", json(&json!({ "config": path, "adapters": adapters })));
     } else {
-        println!("Wrote {}, with a host for each of {} adapters.", path.display(), adapters.len());
-        println!("Name the hosts in it, then run `portcullis check` and `portcullis serve`.");
+        let next = match adapters.len() {
+            0 => "No USB-serial adapter is plugged in, so it has no host yet. Add one".to_owned(),
+            count => {
+                format!("It has {}, one for each adapter. Check the names and rates", counted(count, "host"))
+            }
+        };
+        println!("Wrote {}.\n{next}, then run `portcullis check` and `portcullis serve`.", path.display());
     }
     Ok(())
 }
@@ -61,6 +66,6 @@ pub fn check(path: &Path, as_json: bool) -> anyhow::Result<()> {
         return Ok(());
     }
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    println!("{} is valid: {} hosts, {} rules.", path.display(), config.hosts.len(), config.rules.len());
+    println!("{} is valid: {}.", path.display(), config.summary());
     Ok(())
 }

@@ -1,12 +1,12 @@
 //! The box itself, its agents and its secrets.
 
 use portcullis::ops::NewAgent;
-use portcullis::text::word;
+use portcullis::text::{counted, word};
 use serde_json::json;
 
 use super::Session;
 use super::args::{AgentCommand, SecretCommand, SecretOptions};
-use super::format::{self, local_time, table};
+use super::format::{local_time, table};
 use super::io::Io;
 use crate::{snippets, tls};
 
@@ -15,21 +15,29 @@ impl Session<'_> {
         let health = self.core.health(self.person).await?;
         let agents = health.frozen_by.as_ref().map_or("may work".into(), |by| format!("frozen by {by}"));
         let mut text = format!(
-            "version     {}\nagents      {agents}\nwaiting     {} requests\npanel       {}\naudit head  {}\n",
+            "version     {}\nagents      {agents}\nwaiting     {}\npanel       {}\naudit head  {}\n",
             health.version,
-            health.pending,
+            counted(health.pending, "request"),
             word(&health.light),
             health.audit_head
         );
         text.extend(health.alarms.iter().map(|alarm| format!("ALARM       {alarm}\n")));
-        self.out.data(&health, |_| format::lines(&text)).await
+        self.out.data(&health, |_| text).await
     }
 
     pub async fn reload(&self) -> anyhow::Result<()> {
         for warning in self.daemon.reload(Some(self.person)).await? {
-            self.out.aside(format::lines(&format!("warning: {warning}"))).await;
+            self.out.tell(format!("warning: {warning}")).await;
         }
         self.out.done("The daemon has taken up the config.").await
+    }
+
+    pub async fn metrics_token(&self, revoke: bool) -> anyhow::Result<()> {
+        let Some(token) = self.core.replace_metrics_token(self.person, !revoke).await? else {
+            return self.out.done("There is no metrics token now.").await;
+        };
+        let text = format!("This reads /metrics and nothing else. Any earlier one has ended.\n\n{token}");
+        self.out.data(&json!({ "token": token }), |_| text).await
     }
 
     pub async fn agent(&self, command: AgentCommand) -> anyhow::Result<()> {
@@ -62,10 +70,10 @@ impl Session<'_> {
             (Some(https), _) => tls::addresses(https).first().map(|address| format!("https://{address}/mcp")),
             (None, http) => http.map(|address| format!("http://{address}/mcp")),
         };
-        let NewAgent { token, pending } = self.core.enrol_agent(self.person, name, hosts).await?;
+        let NewAgent { token, pending } = self.core.add_agent(self.person, name, hosts).await?;
         let setup = url.as_ref().map(|url| snippets::setup(url, &token, trust.as_ref())).unwrap_or_default();
         let mut text = format!("Added {name}. Its token is shown only this once:\n\n{token}\n");
-        text.extend(pending.iter().map(|pending| format::lines(&format!("\n{pending}"))));
+        text.extend(pending.iter().map(|pending| format!("\n{pending}\n")));
         text.extend(setup.iter().map(|snippet| format!("\n== {snippet}")));
         if url.is_none() {
             text.push_str("\nNo agent can connect until [listen] has `https` or `http`.");

@@ -1,4 +1,4 @@
-//! `backup`, `restore` and `metrics-token`.
+//! `backup` and `restore`.
 //!
 //! A backup travels on the command's standard streams, after a line with the passphrase. The daemon never
 //! opens a file that a caller names.
@@ -11,7 +11,7 @@ use bytes::{Buf, Bytes};
 use portcullis::limits::SECRET_BYTES;
 use portcullis::text::quoted;
 use portcullis::{Code, backup};
-use serde_json::json;
+
 use tokio::sync::mpsc;
 
 use super::io::{Input, Io};
@@ -63,14 +63,6 @@ impl Session<'_> {
             backup::replaced(self.core.folder()).display()
         );
         self.out.data(&restored, |_| text).await
-    }
-
-    pub async fn metrics_token(&self, revoke: bool) -> anyhow::Result<()> {
-        let Some(token) = self.core.replace_metrics_token(self.person, !revoke).await? else {
-            return self.out.done("There is no metrics token now.").await;
-        };
-        let text = format!("This reads /metrics and nothing else. Any earlier one has ended.\n\n{token}");
-        self.out.data(&json!({ "token": token }), |_| text).await
     }
 }
 

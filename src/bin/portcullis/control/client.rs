@@ -166,7 +166,7 @@ async fn here(
 }
 
 /// On a thread of its own, as reading blocks. A failed read looks like input that was cut short.
-fn feed(mut from: Box<dyn Read + Send>, to: mpsc::Sender<Input>) {
+pub(super) fn feed(mut from: Box<dyn Read + Send>, to: mpsc::Sender<Input>) {
     std::thread::spawn(move || {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(size @ 1..) = from.read(&mut buffer)
@@ -220,7 +220,8 @@ pub(super) fn read_secret(prompt: String) -> anyhow::Result<Vec<u8>> {
     eprint!("{prompt}: ");
     let mut line = String::new();
     let read = stdin.read_line(&mut line);
-    tcsetattr(&stdin, OptionalActions::Now, &usual)?;
+    // The rest of a pasted key must not be left for the shell to run and remember.
+    tcsetattr(&stdin, OptionalActions::Flush, &usual)?;
     read?;
     Ok(line.into())
 }

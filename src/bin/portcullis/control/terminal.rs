@@ -1,6 +1,6 @@
 //! The client's end of `console`: input as it comes, and a terminal in raw mode for as long as it runs.
 
-use std::io::{IsTerminal, Read, Write, stdin, stdout};
+use std::io::{IsTerminal, Write, stdin, stdout};
 use std::os::unix::net::UnixStream;
 
 use anyhow::bail;
@@ -9,7 +9,7 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetat
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use super::client::print;
+use super::client::{feed, print};
 use super::{FromClient, messages};
 use crate::cli::console::RESET;
 use crate::cli::io::{Input, Output};
@@ -41,7 +41,8 @@ pub async fn attach(socket: UnixStream, arguments: Vec<String>) -> anyhow::Resul
     let at_terminal = on_screen && stdin().is_terminal();
     let (mut resized, stopped) = (signal(SignalKind::window_change())?, stop_signal()?);
     let _raw = at_terminal.then(RawMode::enter).transpose()?;
-    let mut keys = read_input();
+    let (to, mut keys) = mpsc::channel(4);
+    feed(Box::new(stdin()), to);
     let send = async {
         sink.send(FromClient::Attach { arguments, terminal: at_terminal.then(size), on_screen }).await?;
         loop {
@@ -101,18 +102,6 @@ fn stop_signal() -> std::io::Result<impl Future<Output = u8>> {
     };
     let signals = kinds.into_iter().map(listen).collect::<std::io::Result<Vec<_>>>()?;
     Ok(async { futures_util::future::select_all(signals).await.0 })
-}
-
-fn read_input() -> mpsc::Receiver<Input> {
-    let (sender, keys) = mpsc::channel(4);
-    std::thread::spawn(move || {
-        let mut buffer = vec![0; 16 << 10];
-        while let Ok(size @ 1..) = stdin().read(&mut buffer)
-            && sender.blocking_send(Input::Bytes(buffer.split_at(size).0.into())).is_ok()
-        {}
-        let _ = sender.blocking_send(Input::End);
-    });
-    keys
 }
 
 /// A terminal that does not know its size says zero.

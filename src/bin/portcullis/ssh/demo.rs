@@ -5,18 +5,16 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use portcullis::identity::{Person, Role};
+use portcullis::identity::{Person, Role, new_private_key};
 use portcullis::ops::UserChange;
-use russh::keys::PrivateKey;
+
 use russh::keys::ssh_key::LineEnding;
-use russh::keys::ssh_key::private::Ed25519Keypair;
 
 use crate::serve::Daemon;
 
 /// Returns an ssh_config in which the demo is `box`, so that the person's own known hosts stay untouched.
 pub async fn add_guest(daemon: &Daemon, by: &Person, dir: &Path) -> anyhow::Result<PathBuf> {
-    let seed = ring::rand::generate(&ring::rand::SystemRandom::new()).ok().context("no random numbers")?;
-    let key = PrivateKey::from(Ed25519Keypair::from_seed(&seed.expose()));
+    let key = new_private_key()?;
     let ssh_keys = vec![key.public_key().to_openssh()?];
     daemon
         .core

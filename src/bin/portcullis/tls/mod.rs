@@ -161,7 +161,7 @@ pub fn provider() -> Arc<CryptoProvider> {
 
 /// The SHA-256 of a certificate in lower-case hex: what browsers and `openssl x509 -fingerprint` show.
 pub fn fingerprint(certificate: &CertificateDer) -> String {
-    data_encoding::HEXLOWER.encode(ring::digest::digest(&ring::digest::SHA256, certificate).as_ref())
+    portcullis::text::sha256(certificate)
 }
 
 /// The certificates in a PEM file: at least one.

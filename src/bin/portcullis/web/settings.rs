@@ -126,7 +126,7 @@ fn trust(c: &Call) -> Result<Option<Trust>> {
 async fn add_agent(c: Call, Reach { hosts }: Reach) -> Result<Enrolment> {
     // Whatever can fail comes first: a token that was made but never shown would be lost.
     let trust = trust(&c)?;
-    let agent = c.core.enrol_agent(&c.person, c.part("name"), hosts).await?;
+    let agent = c.core.add_agent(&c.person, c.part("name"), hosts).await?;
     Ok(Enrolment {
         setup: snippets::setup(&format!("{}/mcp", c.site()), &agent.token, trust.as_ref()),
         agent,
