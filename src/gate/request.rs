@@ -239,13 +239,8 @@ impl Request {
         if let Kind::Loosen(loosening) = &self.kind {
             return loosening.hosts();
         }
-        let mut hosts = Vec::new();
-        for step in &self.steps {
-            if !hosts.contains(&step.host.as_str()) {
-                hosts.push(&step.host);
-            }
-        }
-        hosts
+        let mut seen = std::collections::HashSet::new();
+        self.steps.iter().map(|step| step.host.as_str()).filter(|host| seen.insert(*host)).collect()
     }
 
     /// What is asked for, in one line. A batch is only counted.

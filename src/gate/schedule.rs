@@ -100,7 +100,9 @@ impl Gate {
     }
 
     fn next_step(&self) -> Option<(String, usize)> {
-        let started = self.queue.iter().filter(|live| live.has_started());
+        // A job on a whole rack holds hundreds of resources, and mostly nothing waits for one.
+        let some_wait = self.queue.iter().any(|live| live.phase == Phase::Cleared);
+        let started = self.queue.iter().filter(|live| some_wait && live.has_started());
         let mut taken: HashSet<Resource> = started.flat_map(|live| live.resources()).collect();
         self.queue.iter().find_map(|live| {
             let step = match live.phase {
