@@ -9,10 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::Core;
 use crate::clock::{self, Deadline};
 use crate::identity::{Origin, Person, Role, User, Users};
 use crate::limits::at_most;
+use crate::ops::Core;
 use crate::store::audit::Entry;
 use crate::store::{self, Outlasts, Store};
 use crate::text::{check_name, json, new_id, new_secret, quoted, sha256, timestamp};
@@ -53,7 +53,7 @@ struct Pass {
 
 /// By the hash of the secret. Held in memory, so that a person gets in without the disk.
 #[derive(Default)]
-pub(super) struct Passes(RwLock<HashMap<String, Pass>>);
+pub(in crate::ops) struct Passes(RwLock<HashMap<String, Pass>>);
 
 impl Passes {
     pub fn load(store: &Store, users: &Users) -> Self {

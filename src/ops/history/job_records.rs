@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Core, blocking};
 use crate::identity::{Agent, Caller, Person, Role};
 use crate::jobs::{self, ChangeReport, Facts, Link};
 use crate::limits::PAGE_BYTES;
+use crate::ops::{Core, blocking};
 use crate::store::audit::Entry;
 use crate::store::configs::{self, Version};
 use crate::store::events::{self, Event};
@@ -91,7 +91,8 @@ impl Core {
         let mut stored = self.stored_config(&agent.into(), call).await?;
         if let Some(text) = stored.config.as_mut().or(stored.diff.as_mut()) {
             let from = text.ceil_char_boundary(offset);
-            let page = super::report::whole_lines(text.split_at(from).1, PAGE_BYTES).to_owned();
+            let page =
+                crate::ops::requests::results::whole_lines(text.split_at(from).1, PAGE_BYTES).to_owned();
             stored.next_offset = Some(from + page.len()).filter(|end| *end < text.len());
             *text = page;
         }
@@ -229,7 +230,7 @@ impl Core {
         .await
     }
 
-    pub(super) async fn undo_alarms(&self, person: &Person) -> Result<Vec<String>> {
+    pub(in crate::ops) async fn undo_alarms(&self, person: &Person) -> Result<Vec<String>> {
         let alarm = |it: OpenChange| {
             Some(format!("The undo of change {} on {} is overdue. {}", it.request_id, it.host, it.stalled?))
         };

@@ -6,12 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use super::{ConsoleInfo, Core, History, RequestResult};
 use crate::config::{AgentAccess, HostConfig};
 use crate::dialect::risk::Risk;
 use crate::gate::{Access, Action, Ask, Draft, PowerAction, Ticket};
 use crate::identity::{Agent, Caller};
 use crate::limits::{self, at_most};
+use crate::ops::{ConsoleInfo, Core, History, RequestResult};
 use crate::{Code, Result};
 
 /// Calls that are making a large page. While all places are taken, a page has `MODEST_PAGE` bytes at most.
@@ -264,7 +264,12 @@ impl Core {
         Ok(TerminalClosed { terminal_id: call.terminal_id, closed: true })
     }
 
-    pub(super) async fn history(&self, caller: Caller, host: Option<&str>, limit: u32) -> Result<History> {
+    pub(in crate::ops) async fn history(
+        &self,
+        caller: Caller,
+        host: Option<&str>,
+        limit: u32,
+    ) -> Result<History> {
         let host = host.map(|host| self.rack().config_for(&caller, host)).transpose()?;
         let core = self.clone();
         let requests = self.call(move |gate, _| {
@@ -275,7 +280,7 @@ impl Core {
     }
 
     /// The terms of a grant. Each selector must pick a host that `agent` may act on, and that is `allowed`.
-    pub(super) fn access(
+    pub(in crate::ops) fn access(
         &self,
         agent: &Agent,
         allowed: impl Fn(&HostConfig) -> bool,
@@ -300,7 +305,12 @@ impl Core {
     }
 
     /// Makes an agent's request, and waits for it. The call has been counted against the rate.
-    pub(super) async fn submit_for(&self, agent: &Agent, asking: Asking, ask: Ask) -> Result<RequestResult> {
+    pub(in crate::ops) async fn submit_for(
+        &self,
+        agent: &Agent,
+        asking: Asking,
+        ask: Ask,
+    ) -> Result<RequestResult> {
         let Asking { reason, wait_ms, idempotency_key } = asking;
         if reason.trim().is_empty() {
             return Code::BadArgument.refuse("`reason` is empty.", "Say in one sentence why you need this.");
@@ -349,10 +359,10 @@ fn on_console(host: Option<String>, terminal: Option<String>, action: Action) ->
     }
 }
 
-pub(super) fn patience(wait_ms: Option<u64>) -> Duration {
+pub(in crate::ops) fn patience(wait_ms: Option<u64>) -> Duration {
     wait_ms.map_or(limits::DEFAULT_WAIT, Duration::from_millis).min(limits::MAX_WAIT)
 }
 
-pub(super) fn host_or_terminal<T>() -> Result<T> {
+pub(in crate::ops) fn host_or_terminal<T>() -> Result<T> {
     Code::BadArgument.refuse("This takes either `host` or `terminal_id`.", "Give exactly one of them.")
 }

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::panel::{DISPLAY, LED, Signals, buttons};
-use super::{Core, blocking};
+use super::controls::{DISPLAY, LED, Signals, buttons};
 use crate::config::{Active, Wiring};
 use crate::doctor::{self, Finding};
 use crate::gate::{Action, PowerAction, Status};
 use crate::gpio::header::describe;
 use crate::identity::{Person, Role};
+use crate::ops::{Core, blocking};
 use crate::panel::led::Light;
 use crate::text::word;
 use crate::{Code, Result};

@@ -83,7 +83,7 @@ fn any_pattern_finds_in_runs_what_it_finds_line_by_line() {
 #[test]
 fn runs_are_masked_exactly_as_their_lines_are() {
     let masker = Masker::new(&Profiles::load(None).unwrap()).knowing(&["Tr0ub4dor&3".into()]);
-    let labelled = include_str!("../../dialect/mask/labelled.txt").replace(['«', '»'], "");
+    let labelled = include_str!("../../../dialect/mask/labelled.txt").replace(['«', '»'], "");
     let (labelled, key): (Vec<_>, _) = (labelled.lines().collect(), "Ab1+".repeat(16));
     let others = [
         "sw1#sh run | i 7 08",

@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use russh::keys::PublicKey;
 use tokio::sync::Semaphore;
 
-use super::{Core, blocking};
 use crate::identity::{KeyInfo, Origin, Person, Throttle, Turn, User, password};
 use crate::limits::NAME_BYTES;
+use crate::ops::{Core, blocking};
 use crate::store::audit::Entry;
 use crate::text::clip;
 use crate::{Code, Refusal, Result};
@@ -25,7 +25,7 @@ const FAILURES_IN_FULL: u32 = 10;
 const UNWRITTEN: usize = 1024;
 const UNWRITTEN_FAILURES: usize = 32;
 
-pub(super) struct Door {
+pub(in crate::ops) struct Door {
     throttle: Mutex<Throttle>,
     hashers: Arc<Semaphore>,
     /// When the next slowed try may start. Its waiters are served in order.
@@ -126,7 +126,7 @@ impl Core {
     }
 
     /// Audits without waiting for the disk.
-    pub(super) fn note(&self, in_full: u32, entry: Entry) {
+    pub(in crate::ops) fn note(&self, in_full: u32, entry: Entry) {
         self.post_entry(&self.0.door.unwritten, in_full, entry);
     }
 

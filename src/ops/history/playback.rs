@@ -6,10 +6,10 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::{Core, blocking};
 use crate::Result;
 use crate::identity::Person;
 use crate::limits::LongRead;
+use crate::ops::{Core, blocking};
 use crate::store::recording::{self, Body, Frame, Note, Start};
 use crate::terminal::{Sieve, decode};
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Asking, Core, RequestResult};
 use crate::Result;
 use crate::config::{AgentAccess, HostConfig};
 use crate::gate::{Ask, Request, Status, Ticket};
@@ -13,6 +12,7 @@ use crate::identity::{Agent, Caller, Person, Role};
 use crate::jobs::plan::{self, Plan};
 use crate::jobs::{ChangeState, Protocol, Report, Work};
 use crate::limits;
+use crate::ops::{Asking, Core, RequestResult};
 use crate::store::files;
 
 /// Past this size, a result leaves the interfaces out of its inventory.
@@ -157,12 +157,12 @@ impl Core {
     }
 
     /// The jobs among the latest requests, newest first.
-    pub async fn recent_jobs(&self, person: &Person) -> Result<super::History> {
+    pub async fn recent_jobs(&self, person: &Person) -> Result<crate::ops::History> {
         let core = self.clone();
         let latest = self.call_as(person, Role::Viewer, move |gate, _, person| {
             gate.history(&person.into(), None, 200, |request| request.job().map(|_| core.past(request)))
         });
-        Ok(super::History { requests: latest.await? })
+        Ok(crate::ops::History { requests: latest.await? })
     }
 
     /// Stops a request, whoever made it. A change that awaits confirmation is undone now.
@@ -209,7 +209,11 @@ impl Core {
 }
 
 /// What a job adds to a page of its result, and anything more to know.
-pub(super) fn report_of(request: &Request, ticket: &Ticket, offset: usize) -> (Report, Option<String>) {
+pub(in crate::ops) fn report_of(
+    request: &Request,
+    ticket: &Ticket,
+    offset: usize,
+) -> (Report, Option<String>) {
     let Some(job) = request.job().filter(|_| offset == 0 || request.status.is_live()) else {
         return Default::default();
     };

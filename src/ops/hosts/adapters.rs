@@ -6,12 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::keeper::Keeper;
-use super::{AwaitsButton, Core, blocking};
 use crate::adapters::{Adapter, System, Watcher};
 use crate::config::{AgentAccess, Config, Edit, Keys};
 use crate::gate::{Action, Status};
 use crate::identity::{Person, Role};
+use crate::ops::keeper::Keeper;
+use crate::ops::{AwaitsButton, Core, blocking};
 use crate::store::audit::Entry;
 use crate::text::quoted;
 use crate::{Code, Result};
@@ -102,7 +102,7 @@ impl Core {
         let _ = tokio::time::timeout(OPENING_WAIT, changes.wait_for(|()| !host.console.is_opening())).await;
     }
 
-    pub(super) fn follow_adapters(&self) {
+    pub(in crate::ops) fn follow_adapters(&self) {
         let keeper = self.0.keeper.clone();
         tokio::spawn(async move {
             if let Err(error) = follow(keeper).await {

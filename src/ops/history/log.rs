@@ -5,11 +5,11 @@ use std::sync::Arc;
 use encoding_rs::Encoding;
 use tokio::sync::mpsc;
 
-use super::Core;
 use super::lines::{Grep, Lines, recorded_since};
 use crate::host::{Console, split_console_name};
 use crate::identity::Person;
 use crate::limits::LongRead;
+use crate::ops::Core;
 use crate::store::recording::{self, Body, Frame, Joints, Note, Passage};
 use crate::text::check_name;
 use crate::{Code, Result, clock};
@@ -47,7 +47,7 @@ pub enum LogItem {
 
 impl Core {
     /// A console that `person` may read: its name as recorded, its encoding, and itself if it is open.
-    pub(super) fn recorded(
+    pub(in crate::ops) fn recorded(
         &self,
         person: &Person,
         host: &str,

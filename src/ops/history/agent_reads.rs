@@ -9,14 +9,14 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::asking::{host_or_terminal, patience};
 use super::lines::{CONTEXT, Grep, Lines, recorded_since};
-use super::{ConsoleInfo, Core, blocking};
 use crate::Result;
 use crate::dialect::mask::Suspects;
 use crate::host::{Console, Cursor};
 use crate::identity::{Agent, Caller};
 use crate::limits::{self, PAGE_BYTES};
+use crate::ops::requests::asking::{host_or_terminal, patience};
+use crate::ops::{ConsoleInfo, Core, blocking};
 use crate::store::audit::Entry;
 use crate::store::recording::{self, Body, Passage, Start};
 use crate::text::{clip, moment, timestamp};
@@ -264,7 +264,11 @@ impl Core {
     }
 
     /// About `STRIDE` bytes from offset `from`, each piece with its offset. What is gone is skipped.
-    pub(super) async fn output_from(&self, console: &Console, from: u64) -> Result<Vec<(u64, Vec<u8>)>> {
+    pub(in crate::ops) async fn output_from(
+        &self,
+        console: &Console,
+        from: u64,
+    ) -> Result<Vec<(u64, Vec<u8>)>> {
         let recent = console.recent(from, STRIDE);
         if recent.0 == from {
             return Ok(vec![recent]);

@@ -1,9 +1,9 @@
 //! The secrets with which the box logs in on devices.
 
-use super::Core;
 use crate::host::transport::is_private_key;
 use crate::identity::{Person, Role, SecretKind, SecretName};
 use crate::limits::{SECRET_BYTES, at_most};
+use crate::ops::Core;
 use crate::{Code, Result};
 
 impl Core {

@@ -7,8 +7,8 @@ use data_encoding::BASE64URL_NOPAD;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use super::{Core, UserChange};
 use crate::identity::{Person, Role, UserInfo};
+use crate::ops::{Core, UserChange};
 use crate::store::audit::Entry;
 use crate::text::{random, sha256, timestamp};
 use crate::{Code, Result, clock};

@@ -6,11 +6,11 @@ use std::time::Instant;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Core, blocking};
 use crate::config::{Endpoint, HostConfig, Ssh, fingerprint};
 use crate::host::Party;
 use crate::host::transport::{Failure, HostKey, Phase};
 use crate::identity::{Person, Role};
+use crate::ops::{Core, blocking};
 use crate::store::audit::Entry;
 use crate::{Code, Result};
 

@@ -8,10 +8,10 @@ use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::Core;
 use crate::config::{Address, HostConfig};
 use crate::gate::{Action, Ask, Status};
 use crate::identity::{Person, Role};
+use crate::ops::Core;
 use crate::store::audit::Entry;
 use crate::text::{clip, quoted};
 use crate::{Code, Result};

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use encoding_rs::Encoding;
 
-pub(super) use grep::Grep;
+pub(in crate::ops) use grep::Grep;
 
 use crate::dialect::mask::{LineMasker, Suspects};
 use crate::store::recording::{self, Body, Passage, Start};
@@ -18,9 +18,9 @@ use crate::terminal::plain::{self, Run};
 
 /// How far before a point reading starts. A line cut in two would lose the keyword that marks its secret,
 /// and masking also needs the command that the output came from.
-pub(super) const CONTEXT: u64 = 64 << 10;
+pub(in crate::ops) const CONTEXT: u64 = 64 << 10;
 
-pub(super) struct Lines {
+pub(in crate::ops) struct Lines {
     encoding: &'static Encoding,
     transcript: Transcript,
     masker: Option<LineMasker>,
@@ -129,7 +129,7 @@ fn matches(run: Run, grep: Option<&Grep>, mut take: impl FnMut(&str, usize)) {
 }
 
 /// The offset of the first output recorded at or after `since_ms`, and the passages from some way before it.
-pub(super) fn recorded_since(
+pub(in crate::ops) fn recorded_since(
     dir: &Path,
     console: &str,
     since_ms: Option<i64>,

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{ConsoleInfo, Core, RequestResult};
 use crate::config::{AgentAccess, Approval, HostConfig, selects};
 use crate::gate::{Action, Ask, Status};
 use crate::host::{Host, PowerState};
 use crate::identity::{Agent, Caller, Person};
 use crate::limits::{COMMAND_BYTES, OUTPUT_BYTES, at_most};
+use crate::ops::{ConsoleInfo, Core, RequestResult};
 use crate::text::quoted;
 use crate::{Code, Result};
 
@@ -96,7 +96,7 @@ impl Core {
     }
 
     /// The hosts that `selectors` pick, of those that are `open` to a caller. Each selector must pick one.
-    pub(super) fn pick(
+    pub(in crate::ops) fn pick(
         &self,
         selectors: &[String],
         open: impl Fn(&HostConfig) -> bool,

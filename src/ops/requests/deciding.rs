@@ -6,11 +6,11 @@ use std::time::Instant;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{ConsoleInfo, Core, History, RequestResult};
 use crate::dialect::risk::Risk;
 use crate::gate::{Action, Ask, Draft, Gate, Kind, Status, Ticket, Waiting};
 use crate::identity::{Caller, Person, Role};
 use crate::limits::{MAX_PAGE_BYTES, PAGE_BYTES};
+use crate::ops::{ConsoleInfo, Core, History, RequestResult};
 use crate::text::{quoted, timestamp};
 use crate::{Code, Result};
 
@@ -211,7 +211,7 @@ impl Core {
     }
 
     /// A person's own request. One that needs the button is armed for it, where there is one.
-    pub(super) async fn submit_as(&self, person: &Person, ask: Ask) -> Result<Arc<Ticket>> {
+    pub(in crate::ops) async fn submit_as(&self, person: &Person, ask: Ask) -> Result<Arc<Ticket>> {
         self.call_as(person, Role::Operator, move |gate, now, person| {
             let ticket = gate.submit(
                 now,
@@ -242,7 +242,7 @@ impl Core {
         Ok(self.report(&*ticket.await?, 0, PAGE_BYTES))
     }
 
-    pub(super) async fn call_as<T: Send + 'static>(
+    pub(in crate::ops) async fn call_as<T: Send + 'static>(
         &self,
         person: &Person,
         role: Role,

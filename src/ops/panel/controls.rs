@@ -6,12 +6,12 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::Core;
 use super::display::Display;
 use crate::config::Panel;
 use crate::gate::Button;
 use crate::gpio::{self, Bench, GpioError};
 use crate::identity::{Person, Role};
+use crate::ops::Core;
 use crate::panel::Frame;
 use crate::panel::button::{self, ButtonEvent};
 use crate::panel::led::{self, Light};
@@ -20,11 +20,11 @@ use crate::{Code, Result};
 /// A little longer than a press must be held.
 const SIMULATED_HOLD: Duration = Duration::from_millis(700);
 const SIMULATED_TAP: Duration = Duration::from_millis(175);
-pub(super) const DISPLAY: &str = "display";
-pub(super) const LED: &str = "LED";
+pub(in crate::ops) const DISPLAY: &str = "display";
+pub(in crate::ops) const LED: &str = "LED";
 
 #[derive(Default)]
-pub(super) struct FrontPanel {
+pub(in crate::ops) struct FrontPanel {
     signals: Signals,
     /// What the display shows, or showed when it last worked.
     frames: watch::Sender<Frame>,
@@ -33,10 +33,10 @@ pub(super) struct FrontPanel {
 
 /// What the panel's parts tell each other.
 #[derive(Clone, Default)]
-pub(super) struct Signals(pub watch::Sender<Parts>);
+pub(in crate::ops) struct Signals(pub watch::Sender<Parts>);
 
 #[derive(Default)]
-pub(super) struct Parts {
+pub(in crate::ops) struct Parts {
     pub faults: BTreeMap<&'static str, String>,
     /// How often each button has been pressed, for however long.
     pub presses: BTreeMap<&'static str, u64>,
@@ -85,14 +85,14 @@ impl Signals {
     }
 }
 
-pub(super) fn buttons(panel: &Panel) -> impl Iterator<Item = (&'static str, Button, u32)> + use<> {
+pub(in crate::ops) fn buttons(panel: &Panel) -> impl Iterator<Item = (&'static str, Button, u32)> + use<> {
     let both = [("button", Button::Approve, panel.button), ("deny button", Button::Deny, panel.deny_button)];
     both.into_iter().filter_map(|(part, which, line)| Some((part, which, line?)))
 }
 
 impl Core {
     /// Claims the panel's lines, unless they are held already and working.
-    pub(super) async fn set_up_panel(&self) {
+    pub(in crate::ops) async fn set_up_panel(&self) {
         let (lines, signals) = (self.config().panel.clone(), self.panel_signals());
         if self.0.panel.running.lock().await.as_ref().is_some_and(|(old, _)| *old == lines)
             && !signals.has_fault()
@@ -137,7 +137,7 @@ impl Core {
     }
 
     /// Leaves the LED and the display dark.
-    pub(super) async fn close_panel(&self) {
+    pub(in crate::ops) async fn close_panel(&self) {
         if let Some((_, mut tasks)) = self.0.panel.running.lock().await.take() {
             tasks.shutdown().await;
             self.0.keeper.post(|gate, _| gate.display_works(false));
@@ -146,11 +146,11 @@ impl Core {
         }
     }
 
-    pub(super) fn panel_signals(&self) -> Signals {
+    pub(in crate::ops) fn panel_signals(&self) -> Signals {
         self.0.panel.signals.clone()
     }
 
-    pub(super) fn panel_faults(&self) -> Vec<String> {
+    pub(in crate::ops) fn panel_faults(&self) -> Vec<String> {
         let parts = self.0.panel.signals.0.borrow();
         parts.faults.iter().map(|(part, fault)| format!("The {part} cannot be used: {fault}.")).collect()
     }
@@ -199,7 +199,7 @@ impl Core {
 }
 
 async fn follow_gate(
-    mut pulse: watch::Receiver<super::Pulse>,
+    mut pulse: watch::Receiver<crate::ops::Pulse>,
     mut parts: watch::Receiver<Parts>,
     light: watch::Sender<Light>,
 ) {

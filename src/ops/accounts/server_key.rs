@@ -3,9 +3,9 @@
 use russh::keys::PrivateKey;
 use russh::keys::ssh_key::LineEnding;
 
-use super::Core;
 use crate::Result;
 use crate::identity::new_private_key;
+use crate::ops::Core;
 
 impl Core {
     /// Made at first use. If the disk fails, a key for this run alone keeps the consoles within reach, and a

@@ -4,10 +4,10 @@ use futures_util::future::select_all;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Core, HostInfo, blocking};
 use crate::Result;
 use crate::host::Console;
 use crate::identity::Person;
+use crate::ops::{Core, HostInfo, blocking};
 use crate::terminal::Transcript;
 use crate::text::clip;
 

@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Asking, Core, RequestResult, blocking};
 use crate::config::{Address, Revision};
 use crate::gate::{Ask, Proposal, Protocol};
 use crate::identity::{Agent, Person};
 use crate::limits::{NAME_BYTES, at_most};
+use crate::ops::{Asking, Core, RequestResult, blocking};
 use crate::text::{check_name, quoted};
 use crate::{Code, Result};
 
@@ -55,7 +55,7 @@ impl Core {
     }
 
     /// The name, as it was proposed, of a host that waits for approval.
-    pub(super) async fn proposed_host(&self, person: &Person, name: &str) -> Result<Option<String>> {
+    pub(in crate::ops) async fn proposed_host(&self, person: &Person, name: &str) -> Result<Option<String>> {
         let name = name.trim().to_owned();
         let found = self.call(move |gate, _| Ok(gate.proposal_of(&name).map(|(_, host)| host.name.clone())));
         Ok(found.await?.filter(|_| person.sees_everything()))

@@ -3,12 +3,12 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Core;
 use crate::dialect::mask::Masker;
 use crate::dialect::risk::Risk;
 use crate::dialect::{Mode, Sighting, State};
 use crate::gate::{Kind, Request, Status, Ticket};
 use crate::limits::{ALL_OUTPUT_BYTES, OUTPUT_BYTES};
+use crate::ops::Core;
 use crate::text::{clip, timestamp};
 
 /// A longer batch reports only the last step that it reached.
@@ -102,7 +102,7 @@ pub struct PastRequest {
 
 impl ConsoleInfo {
     /// People see it with no `masker`.
-    pub(super) fn new(seen: &Sighting, masker: Option<&Masker>) -> Self {
+    pub(in crate::ops) fn new(seen: &Sighting, masker: Option<&Masker>) -> Self {
         let prompt = seen
             .prompt
             .as_deref()
@@ -113,7 +113,7 @@ impl ConsoleInfo {
 
 impl Core {
     /// The request as it stands, with up to `page` bytes of its output from `offset`.
-    pub(super) fn report(&self, ticket: &Ticket, offset: usize, page: usize) -> RequestResult {
+    pub(in crate::ops) fn report(&self, ticket: &Ticket, offset: usize, page: usize) -> RequestResult {
         let request = ticket.request();
         let output = ticket.output();
         let total = request.output_bytes.max(output.start + output.text.len());
@@ -206,7 +206,7 @@ impl Core {
         request.steps.iter().zip(1..).skip(skipped).map_while(report).collect()
     }
 
-    pub(super) fn past(&self, request: &Request) -> PastRequest {
+    pub(in crate::ops) fn past(&self, request: &Request) -> PastRequest {
         PastRequest {
             request_id: request.id.clone(),
             time: timestamp(request.created_ms),
@@ -222,7 +222,7 @@ impl Core {
 }
 
 /// Up to `max` bytes, ending with a line where there is one to end with. Pages joined give the whole.
-pub(super) fn whole_lines(text: &str, max: usize) -> &str {
+pub(in crate::ops) fn whole_lines(text: &str, max: usize) -> &str {
     let page = clip(text, max.max(char::MAX_LEN_UTF8));
     match page.rfind('\n') {
         Some(end) if page.len() < text.len() => page.split_at(end + 1).0,

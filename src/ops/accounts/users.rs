@@ -5,10 +5,10 @@ use std::sync::Arc;
 use russh::keys::PublicKey;
 use tokio_util::sync::CancellationToken;
 
-use super::Core;
 use crate::config::tag_of;
 use crate::identity::{KeyInfo, Person, Role, User, UserInfo, public_keys};
 use crate::limits::at_most;
+use crate::ops::Core;
 use crate::store::audit::Entry;
 use crate::text::{check_name, quoted};
 use crate::{Code, Result, clock};
@@ -137,7 +137,7 @@ impl Core {
     }
 
     /// The limit to hosts for a user or an agent that `person` makes. With none given, it is their own.
-    pub(super) fn hosts_to_give(&self, person: &Person, hosts: Vec<String>) -> Result<Vec<String>> {
+    pub(in crate::ops) fn hosts_to_give(&self, person: &Person, hosts: Vec<String>) -> Result<Vec<String>> {
         if hosts.is_empty() {
             return Ok(person.hosts().to_vec());
         }
@@ -161,7 +161,7 @@ impl Core {
 
     /// Refuses unless `person` has every host that `selectors` pick. A glob or a tag may pick more later, so it
     /// must be one of their own.
-    pub(super) fn covers(&self, person: &Person, selectors: &[String]) -> Result<()> {
+    pub(in crate::ops) fn covers(&self, person: &Person, selectors: &[String]) -> Result<()> {
         let covered = |selector: &String| {
             person.hosts().iter().any(|own| own.eq_ignore_ascii_case(selector))
                 || self.rack().config_for(&person.into(), selector).is_ok()

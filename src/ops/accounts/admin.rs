@@ -1,7 +1,7 @@
 //! Listing and revoking agents, and access to the audit log.
 
-use super::Core;
 use crate::config::selects;
+use crate::ops::Core;
 
 use crate::identity::{AgentInfo, Person, Role};
 

@@ -9,12 +9,12 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::keeper::Keeper;
-use super::panel::{DISPLAY, Signals};
-use super::{Core, Inner};
+use super::controls::{DISPLAY, Signals};
 use crate::dialect::State;
 use crate::gate::{Request, View};
 use crate::host::Rack;
+use crate::ops::keeper::Keeper;
+use crate::ops::{Core, Inner};
 use crate::panel::Frame;
 use crate::panel::oled::Oled;
 use crate::panel::screen::{Pages, Screen};
@@ -28,7 +28,7 @@ const DRIFT_EVERY_S: u64 = 20;
 const RETRY: Duration = Duration::from_secs(10);
 const STUCK_BUS: Duration = Duration::from_secs(5);
 
-pub(super) struct Display {
+pub(in crate::ops) struct Display {
     pub keeper: Keeper,
     pub rack: Arc<Rack>,
     pub signals: Signals,
