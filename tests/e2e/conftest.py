@@ -9,11 +9,19 @@ def test_a_command_waits_for_a_person(box):
     assert agent.finish(request)["output"] == "03:00"
 """
 
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
 from harness import Box  # noqa: E402
+
+# `nohup` and a script's `&` ignore these, and so would every program that a test starts.
+# A handler is not inherited.
+for ignored in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(ignored) == signal.SIG_IGN:
+        signal.signal(ignored, lambda *_: None)
 
 
 @pytest.fixture

@@ -32,7 +32,8 @@ BOARDS = {
     " -drive file=card.img,format=raw,if=sd -device usb-net,netdev=first"
     " -serial null -serial file:console.log",
 }
-CONSOLES = {"virt": "ttyAMA0", "raspi3b": "ttyS1"}
+# QEMU 10's Pi has no timer in its watchdog, and resets the board as soon as that is armed.
+FOR_BOARD = {"virt": "console=ttyAMA0", "raspi3b": "console=ttyS1 module_blacklist=bcm2835_wdt"}
 
 
 def patiently(probe, what):
@@ -119,7 +120,7 @@ class Machine:
             if cable and link == "first":
                 backend = f"tap,id={link},ifname={cable},script=no,downscript=no"
             options += ["-netdev", backend]
-        append = f"{(self.dir / 'cmdline.txt').read_text().strip()} console={CONSOLES[self.board]} {SLOW}"
+        append = f"{(self.dir / 'cmdline.txt').read_text().strip()} {FOR_BOARD[self.board]} {SLOW}"
         options += ["-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", append, "-display", "none"]
         options += ["-qmp", "unix:qmp,server=on,wait=off", "-qtest", "unix:qtest,server=on,wait=off"]
         options += ["-qtest-log", "none", *([] if "-accel" in options else ["-accel", "tcg"])]

@@ -147,7 +147,7 @@ class Telnetd(Listener):
     """inetutils' server, started as inetd would. A script stands in for login(1), which needs root."""
 
     LOGIN = """#!/bin/bash
-        until read -rp 'peer login: ' LOGNAME; read -rsp 'Password: ' word; echo
+        until read -rp 'peer login: ' LOGNAME && read -rsp 'Password: ' word || exit; echo
             echo "try $LOGNAME" >>{dir}/tries
             [[ $LOGNAME:$word == @({accounts}) ]]; do echo 'Login incorrect'; done
         export LOGNAME HOME={dir}; exec bash -l
