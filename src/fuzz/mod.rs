@@ -1,6 +1,6 @@
 //! What must hold for any input to the parsers written here. Each function panics if it does not.
 //!
-//! `cargo fuzz` drives them through the crate in `fuzz/`, and `cargo test` on seeded inputs.
+//! `cargo fuzz` drives them through the crate in `.fuzz/`, and `cargo test` on seeded inputs.
 
 mod dialect;
 mod input;
