@@ -258,7 +258,10 @@ impl Request {
     }
 
     pub(super) fn entry(&self, event: &str, actor: String) -> Entry {
-        let host = if let [host] = self.hosts()[..] { Some(host.to_owned()) } else { None };
+        // A job on a whole rack writes thousands of entries, so its hosts are not listed for each.
+        let on_several = self.steps.first().zip(self.steps.last()).is_some_and(|(a, z)| a.host != z.host);
+        let hosts = if on_several { Vec::new() } else { self.hosts() };
+        let host = if let [host] = hosts[..] { Some(host.to_owned()) } else { None };
         Entry { host, request_id: Some(self.id.clone()), ..Entry::new(event, actor) }
     }
 }

@@ -19,7 +19,8 @@ impl Gate {
         // A person's own leave to sit down must not be what keeps the seat from them.
         let seats_someone = |live: &Live| live.request.steps.iter().any(|step| step.action == Action::Attach);
         for live in self.queue.iter().filter(|live| live.has_started() && !seats_someone(live)) {
-            for (console, halt) in live.consoles.iter().filter_map(|it| Some((it, live.halt_on(it)?))) {
+            let consoles = live.consoles.chunk_by(Arc::ptr_eq).filter_map(<[_]>::first);
+            for (console, halt) in consoles.filter_map(|it| Some((it, live.halt_on(it)?))) {
                 let running = &mut claims(&mut told, console).running;
                 if running.last().is_none_or(|work| !work.halt.same_channel(halt)) {
                     running.push(Work { actor: live.request.by.actor(), halt: halt.clone() });

@@ -9,6 +9,7 @@ mod http;
 mod in_place;
 mod manuals;
 mod mcp;
+mod runtime;
 mod serve;
 mod setup;
 mod snippets;
@@ -63,24 +64,16 @@ fn run(Cli { config, json, command }: Cli) -> anyhow::Result<u8> {
         Local::Serve => serve(&config),
         Local::Demo => {
             start_logging(Level::WARN);
-            block_on(demo::run(json))
+            runtime::on_all_cores(demo::run(json))
         }
-        Local::Bridge(options) => block_on(bridge::run(options)),
+        Local::Bridge(options) => runtime::on_all_cores(bridge::run(options)),
     }?;
     Ok(0)
 }
 
 fn serve(config: &Path) -> anyhow::Result<()> {
     start_logging(Level::INFO);
-    block_on(serve::run(config))
-}
-
-/// Does not wait for a thread that is stuck in a driver or on standard input.
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(work);
-    runtime.shutdown_background();
-    result
+    runtime::on_all_cores(serve::run(config))
 }
 
 /// To the journal under systemd, and to standard error elsewhere. Libraries log only their errors, as

@@ -13,12 +13,12 @@ use portcullis::limits::SECRET_BYTES;
 use portcullis::store::{Folder, FolderLock};
 use rustix::process::geteuid;
 use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
-
 use tokio::sync::mpsc;
 
 use super::{FromClient, LOCK_RETRY, diskless_address, files, is_owner, messages, short_path};
 use crate::cli::io::{Input, Io, Output};
 use crate::cli::{self, Needs, Operation};
+use crate::runtime::on_this_thread;
 use crate::serve::Daemon;
 
 /// How long to wait for a daemon that is starting or stopping, or for another command.
@@ -59,8 +59,8 @@ impl Call {
         loop {
             if let Some(socket) = connect(folder)? {
                 return match operation {
-                    Operation::Console(_) => block_on(super::terminal::attach(socket, self.arguments)),
-                    _ => block_on(remote(socket, self)),
+                    Operation::Console(_) => on_this_thread(super::terminal::attach(socket, self.arguments)),
+                    _ => on_this_thread(remote(socket, self)),
                 };
             }
             if operation.needs() == Needs::Daemon {
@@ -72,7 +72,7 @@ impl Call {
                 }
             } else if let Operation::Audit { command } = operation {
                 // Nothing is opened for writing, so that damage is reported as it stands.
-                return block_on(show(self, async |mut io| {
+                return on_this_thread(show(self, async |mut io| {
                     let done = cli::audit::run(folder.clone(), command, io.printer(json)).await;
                     io.finish(done, json).await;
                 }));
@@ -81,7 +81,7 @@ impl Call {
                 let config = loaded.take().map_or_else(|| Config::load(config), Ok)?;
                 let advice = || format!("{} cannot be used. Use sudo", folder.path().display());
                 match folder.try_lock_as_owner().with_context(advice)? {
-                    Some(lock) => return block_on(here(lock, config, uid, operation, json, self)),
+                    Some(lock) => return on_this_thread(here(lock, config, uid, operation, json, self)),
                     None => loaded = Some(config),
                 }
             }
@@ -112,13 +112,6 @@ pub(super) fn connect(folder: &Folder) -> anyhow::Result<Option<UnixStream>> {
 /// Whether no daemon is on its way up either.
 fn is_idle(folder: &Folder) -> bool {
     !folder.path().exists() || !matches!(folder.try_lock(), Ok(None))
-}
-
-fn block_on(work: impl Future<Output = anyhow::Result<u8>>) -> anyhow::Result<u8> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let status = runtime.block_on(work);
-    runtime.shutdown_background();
-    status
 }
 
 async fn remote(socket: UnixStream, Call { arguments, input, mut stdout }: Call) -> anyhow::Result<u8> {
