@@ -8,7 +8,7 @@ import tty
 from pathlib import Path
 
 from harness import eventually
-from harness.people import start_sshd
+from harness.people import Stream, new_key
 
 BAUD = 115200
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -56,9 +56,19 @@ def picocom(path):
 
 
 class Sshd:
+    """OpenSSH's server, which lets the current account in with the user's key."""
+
     def __init__(self, box, user):
-        self._user, self._port = user, start_sshd(box, user.public_key)
-        self._pid_file = box.dir / f"sshd-{self._port}.pid"
+        self._user, self._port = user, box.free_port()
+        key, config, self._pid_file = (box.dir / f"sshd-{self._port}.{it}" for it in ("key", "config", "pid"))
+        new_key(key)
+        config.write_text(
+            f"ListenAddress 127.0.0.1:{self._port}\nHostKey {key}\nAuthorizedKeysFile {user.public_key}\n"
+            f"PidFile {self._pid_file}\nStrictModes no\nPasswordAuthentication no\n"
+        )
+        if os.geteuid() == 0:
+            os.makedirs("/run/sshd", exist_ok=True)
+        Stream(box, ["/usr/sbin/sshd", "-D", "-e", "-f", config]).wait_for(b"Server listening")
 
     @property
     def pid(self):

@@ -147,19 +147,3 @@ class SoftSecurityKey:
         message, touched = request[1 + 4 + len(self._blob) + 4 : -4], struct.pack(">BI", 1, self.signatures)
         signature = self._key.sign(sha256(self.APPLICATION).digest() + touched + sha256(message).digest())
         return b"\x0e" + _strings(_strings(self.KIND, signature) + touched)
-
-
-def start_sshd(box, public_key):
-    """OpenSSH's server on loopback, which lets the current account in with this key. Returns its port."""
-    port = box.free_port()
-    host_key, config = box.dir / f"sshd-{port}-key", box.dir / f"sshd-{port}-config"
-    new_key(host_key)
-    config.write_text(
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {host_key}\nAuthorizedKeysFile {public_key}\n"
-        f"PidFile {box.dir}/sshd-{port}.pid\n"
-        "StrictModes no\nPasswordAuthentication no\nSubsystem sftp internal-sftp\n"
-    )
-    if os.geteuid() == 0:
-        os.makedirs("/run/sshd", exist_ok=True)
-    Stream(box, ["/usr/sbin/sshd", "-D", "-e", "-f", config]).wait_for(b"Server listening")
-    return port
