@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import random
+import select
 from concurrent.futures import ThreadPoolExecutor
 
 import paramiko
@@ -218,18 +219,12 @@ def test_logs_that_nobody_reads_are_limited_and_following_one_holds_no_thread(bo
 
 
 def test_only_a_few_large_expressions_are_waited_for_at_once(box, site):
-    agent = site.start().agent
-
-    def refusal():
-        try:
-            agent.read_console(host="sw1", expect=r"\w{20}", wait_ms=0)
-        except ToolError as error:
-            return str(error)
-
+    agent, large = site.start().agent, {"host": "sw1", "expect": r"\w{20}", "wait_ms": 50_000}
     with Crowd(box) as crowd:
-        for _ in range(12 * SCALE):
-            crowd.call(agent, "read_console", host="sw1", expect=r"\w{20}", wait_ms=50_000)
-        assert "8 expressions" in eventually(refusal, "a refusal")
+        waits = [crowd.call(agent, "read_console", **large) for _ in range(12 * SCALE)]
+        eventually(lambda: len(select.select(waits, [], [], 0)[0]) == len(waits) - 8, "all but 8 to end")
+        with pytest.raises(ToolError, match="8 expressions"):
+            agent.read_console(**large)
         assert agent.read_console(host="sw1", expect=r"\w+#", wait_ms=0)["matched"] is False
 
 
