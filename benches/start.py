@@ -35,6 +35,7 @@ def time_start(box, agent):
     assert answer.status == 200 and len(hosts) == len(box.lines)
     assert all(host["console"]["state"] != "offline" for host in hosts), hosts
     assert agent.read_console(host=hosts[-1]["name"])["screen"].endswith(PROMPT)
+    assert agent.get_command_history()["requests"] and box.json("status")["alarms"] == []
     return seconds, memory
 
 

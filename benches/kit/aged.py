@@ -118,6 +118,17 @@ def _young_database():
         return copy
 
 
+def _add_request(database, request_id, host, record):
+    """An ended request of the first agent, with its checksum as src/store/rows.rs has it."""
+    covered = [request_id.encode(), struct.pack("<q", 1), struct.pack("<q", 0), record.encode()]
+    checksum = zlib.crc32(b"requests" + b"".join(value + b"\0" for value in covered))
+    database.execute(
+        "INSERT INTO requests (id, agent, live, hosts, record, crc) VALUES (?, 1, 0, ?, ?, ?)"
+        " ON CONFLICT (id) DO NOTHING",
+        (request_id, f" {host} ", record, checksum),
+    )
+
+
 def _age(folder, entries):
     """Repeats a real request's entries and record, with other hosts, times and output."""
     database, chance = sqlite3.connect(folder / "state.db"), random.Random(0)
@@ -141,10 +152,7 @@ def _age(folder, entries):
         output = {**done["detail"], "output": outputs[start : start + chance.randrange(1200)]}
         # A box keeps fewer requests than entries.
         if seq >= entries * 0.7 or host == QUIET_HOST:
-            database.execute(
-                "INSERT OR IGNORE INTO requests (id, agent, live, hosts, record) VALUES (?, 1, 0, ?, ?)",
-                (request_id, f" {host} ", record.replace(real_id, request_id).replace("sw0", host)),
-            )
+            _add_request(database, request_id, host, record.replace(real_id, request_id).replace("sw0", host))
         told = [{**it, "request_id": request_id} for it in (submitted, sending, {**done, "detail": output})]
         for entry in (told + [offline] * (seq % 100 == 0))[: entries - seq]:
             seq += 1
