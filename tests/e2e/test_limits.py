@@ -230,10 +230,13 @@ def test_only_a_few_large_expressions_are_waited_for_at_once(box, site):
 
 @pytest.mark.skipif(SCALE == 1, reason="it takes an optimised build")
 def test_a_history_of_the_largest_requests_can_be_listed(box, site):
-    agent, count = site.start().agent, 20 * SCALE
-    for number in range(count):
-        agent.cancel_request(request_id=batch(agent, 250, 4000, mark=number)["request_id"])
-    assert len(agent.get_command_history(limit=200)["requests"]) == count
+    site.start()
+    # One agent may not store this much in a day.
+    each, count = 20, 20 * SCALE
+    for agent in [box.agent(f"agent{n}") for n in range(SCALE)]:
+        for number in range(each):
+            agent.cancel_request(request_id=batch(agent, 250, 4000, mark=number)["request_id"])
+        assert len(agent.get_command_history(limit=200)["requests"]) == each
     *_, first = entries = site.script("GET", "audit?event=request.submitted&limit=1000")
     assert (
         len(entries) == count and len(entries[0]["detail"]["steps"]) == 250 and "left_out" in first["detail"]
