@@ -25,9 +25,11 @@ for ignored in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
 
 
 @pytest.fixture
-def box():
+def box(request):
     """A box with no hosts, not yet started. The daemon's log is shown if the test fails."""
+    failures = request.session.testsfailed
     with Box() as box:
         yield box
-        print(box.log)
+        if request.session.testsfailed > failures or "panicked" in box.log:
+            print(box.log)
         assert "panicked" not in box.log
