@@ -65,6 +65,17 @@ pub(crate) fn at_most(what: &str, count: usize, limit: usize, unit: &str) -> Res
     )
 }
 
+/// Refuses a change that would leave `whose` with `count` `things`, if that is over `limit`.
+pub(crate) fn keeps_at_most(whose: &str, count: usize, limit: usize, things: &str) -> Result<()> {
+    if count <= limit {
+        return Ok(());
+    }
+    Code::Limit.refuse(
+        format!("{whose} would have {count} {things}, and the limit is {limit}."),
+        "Remove some that are no longer used.",
+    )
+}
+
 /// Compiles a caller's regular expression. `^` and `$` match at each line.
 pub(crate) fn pattern(argument: &str, text: &str) -> Result<regex::Regex> {
     at_most(&format!("`{argument}`"), text.len(), PATTERN_BYTES, "bytes")?;

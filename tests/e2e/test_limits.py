@@ -6,6 +6,7 @@ PORTCULLIS_FAULT_SCALE=10 has enough callers at once to pass that memory several
 import base64
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import random
@@ -19,6 +20,7 @@ import websocket
 from harness import ToolError, eventually
 from harness.browser import Script
 from harness.faults import Crowd, open_websocket, say_and_wait
+from harness.people import new_key
 from harness.site import site_under_the_cap
 
 SCALE = int(os.environ.get("PORTCULLIS_FAULT_SCALE", "1"))
@@ -78,6 +80,40 @@ def test_what_one_caller_may_hold_open_is_counted(box, site):
             held = [take(n) for n in range(limit)]
             with pytest.raises(refusal):
                 take(len(held))
+
+
+def test_agents_can_fill_the_queue_but_for_the_places_kept_for_people(box, site):
+    box.config["hosts"]["sw2"]["idle_timeout_s"] = 600
+    agents = [site.start().agent] + [box.agent(f"agent{n}") for n in range(3)]
+    print_for(site, "sw2", b"working")
+    for agent, room in zip(agents, [255, 256, 256, 232], strict=True):
+        for number in range(room):
+            assert agent.ask("sw2", f"show item {number}")["status"] == "running"
+        with pytest.raises(ToolError, match="256 unfinished" if room > 232 else "1000 unfinished"):
+            agent.ask("sw2", "show one more")
+    site.check_that_people_get_in()
+
+
+def test_an_agent_may_hold_64_terminals(box, site):
+    box.config["hosts"]["program"] = {"command": ["busybox", "sh"], "agent_access": "gated"}
+    agent = site.start().agent
+    held = [agent.create_terminal(host="program")["terminal_id"] for _ in range(64)]
+    with pytest.raises(ToolError, match="64 terminals"):
+        agent.create_terminal(host="program")
+    agent.close_terminal(terminal_id=held[0])
+    assert agent.create_terminal(host="program")["terminal_id"] not in held
+
+
+def test_users_and_their_keys_are_counted(box, site):
+    script = site.start().script
+    keys = [new_key(box.dir / f"key{n}").read_text() for n in range(65)]
+    script("POST", "users/bob", role="viewer", ssh_keys=keys[:64])
+    assert "65 SSH keys" in script.send("PATCH", "users/bob", ssh_keys=keys[64:]).text
+    if SCALE > 1:
+        for number in range(998):
+            script("POST", f"users/user{number}", role="viewer", ssh_keys=keys[:1])
+        assert "1001 users" in box.cli("user", "add", "eve", "--role", "viewer", status=1).stderr
+    site.check_that_people_get_in()
 
 
 def test_each_input_of_a_person_is_taken_at_its_limit_and_refused_just_past_it(box, site):
@@ -268,6 +304,13 @@ def test_files_of_the_largest_size_come_in_together_and_are_never_held_whole(box
         paths[0].write_bytes(content + b"x")
         assert "64 MiB" in box.cli("file", "add", paths[0], status=1).stderr
     with Crowd(box) as crowd:
-        crowd.over_ssh(site.user, *(f"file add stalled{n}" for n in range(8)))
-        eventually(lambda: "8 uploads" in site.script.send("POST", "files/ninth", total=0, **piece).text)
+        stalled = (f"file add stalled{n}" for n in itertools.count())
+        crowd.over_ssh(site.user, *itertools.islice(stalled, 7))
+
+        def is_full():
+            # A try can itself take the last place from one that stalls, so each brings another.
+            crowd.over_ssh(site.user, next(stalled))
+            return "8 uploads" in site.script.send("POST", "files/ninth", total=0, **piece).text
+
+        eventually(is_full, "all places to be taken")
     eventually(lambda: site.script.send("POST", "files/ninth", total=1, **piece).status == 200)

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::clock::{self, Deadline};
 use crate::identity::{Origin, Person, Role, User, Users};
-use crate::limits::at_most;
+use crate::limits::keeps_at_most;
 use crate::ops::Core;
 use crate::store::audit::Entry;
 use crate::store::{self, Outlasts, Store};
@@ -136,7 +136,7 @@ impl Core {
         let label = label.trim();
         check_name("a token", label)?;
         let tokens = self.passes(person).iter().filter(|info| info.label.is_some()).count();
-        at_most("Your list of tokens", tokens + 1, MOST, "entries")?;
+        keeps_at_most("You", tokens + 1, MOST, "tokens")?;
         let (secret, ended) = self.issue(person, Some(label.into()), origin)?;
         let unless_saved = ended.drop_guard();
         self.save_passes(Entry::new("user.token_added", person.actor()).with("label", label)).await?;

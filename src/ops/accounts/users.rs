@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::tag_of;
 use crate::identity::{KeyInfo, Person, Role, User, UserInfo, public_keys};
-use crate::limits::at_most;
+use crate::limits::keeps_at_most;
 use crate::ops::Core;
 use crate::store::audit::Entry;
 use crate::text::{check_name, quoted};
@@ -189,7 +189,7 @@ impl Core {
                 format!("There is already a user `{}`.", old.name),
                 format!("Pick another name, or use `portcullis user set {}`.", old.name),
             ),
-            None => at_most("The list of users", self.0.users.all().len() + 1, USERS, "names"),
+            None => keeps_at_most("The box", self.0.users.all().len() + 1, USERS, "users"),
         }
     }
 
@@ -206,7 +206,7 @@ impl Core {
 
     async fn prepare(&self, mut change: UserChange) -> Result<Prepared> {
         let keys = change.ssh_keys.iter().map(|text| public_keys(text)).collect::<Result<Vec<_>>>()?.concat();
-        at_most("The user", keys.len(), KEYS_PER_USER, "SSH keys")?;
+        keeps_at_most("The user", keys.len(), KEYS_PER_USER, "SSH keys")?;
         let password_hash = match change.password.take() {
             Some(password) => Some(self.0.door.hash(password).await?),
             None => None,
@@ -251,6 +251,6 @@ impl Prepared {
                 user.keys.push(key);
             }
         }
-        at_most("The user", user.keys.len(), KEYS_PER_USER, "SSH keys").map(|()| user)
+        keeps_at_most("The user", user.keys.len(), KEYS_PER_USER, "SSH keys").map(|()| user)
     }
 }
