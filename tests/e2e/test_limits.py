@@ -11,6 +11,7 @@ import json
 import os
 import random
 import select
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import paramiko
@@ -25,6 +26,7 @@ from harness.site import site_under_the_cap
 
 SCALE = int(os.environ.get("PORTCULLIS_FAULT_SCALE", "1"))
 KIB, MIB = 1 << 10, 1 << 20
+CALLS_PER_SECOND = 200
 
 
 site = site_under_the_cap
@@ -89,6 +91,7 @@ def test_agents_can_fill_the_queue_but_for_the_places_kept_for_people(box, site)
     for agent, room in zip(agents, [255, 256, 256, 232], strict=True):
         for number in range(room):
             assert agent.ask("sw2", f"show item {number}")["status"] == "running"
+            time.sleep(1 / CALLS_PER_SECOND)
         with pytest.raises(ToolError, match="256 unfinished" if room > 232 else "1000 unfinished"):
             agent.ask("sw2", "show one more")
     site.check_that_people_get_in()
