@@ -230,17 +230,21 @@ impl std::fmt::Display for Clearance {
 impl Request {
     /// Each host that the request bears on, once, in order.
     pub fn hosts(&self) -> Vec<&str> {
-        if let Kind::Access(access) = &self.kind {
-            return access.hosts.iter().map(String::as_str).collect();
-        }
-        if let Kind::Propose(proposal) = &self.kind {
-            return vec![&proposal.name];
-        }
-        if let Kind::Loosen(loosening) = &self.kind {
-            return loosening.hosts();
-        }
+        self.each_host().collect()
+    }
+
+    /// Lazy, as a job on a whole rack has thousands of steps.
+    fn each_host(&self) -> impl Iterator<Item = &str> {
+        let without_steps = match &self.kind {
+            Kind::Access(access) => access.hosts.iter().map(String::as_str).collect(),
+            Kind::Propose(proposal) => vec![proposal.name.as_str()],
+            Kind::Loosen(loosening) => loosening.hosts(),
+            Kind::Single | Kind::Batch | Kind::Job(_) => Vec::new(),
+        };
         let mut seen = std::collections::HashSet::new();
-        self.steps.iter().map(|step| step.host.as_str()).filter(|host| seen.insert(*host)).collect()
+        let of_steps =
+            self.steps.iter().map(|step| step.host.as_str()).filter(move |host| seen.insert(*host));
+        without_steps.into_iter().chain(of_steps)
     }
 
     /// What is asked for, in one line. A batch is only counted.
@@ -258,10 +262,8 @@ impl Request {
     }
 
     pub(super) fn entry(&self, event: &str, actor: String) -> Entry {
-        // A job on a whole rack writes thousands of entries, so its hosts are not listed for each.
-        let on_several = self.steps.first().zip(self.steps.last()).is_some_and(|(a, z)| a.host != z.host);
-        let hosts = if on_several { Vec::new() } else { self.hosts() };
-        let host = if let [host] = hosts[..] { Some(host.to_owned()) } else { None };
+        let mut hosts = self.each_host();
+        let host = hosts.next().filter(|_| hosts.next().is_none()).map(String::from);
         Entry { host, request_id: Some(self.id.clone()), ..Entry::new(event, actor) }
     }
 }
