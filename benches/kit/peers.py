@@ -60,19 +60,17 @@ class Sshd:
 
     def __init__(self, box, user):
         self._user, self._port = user, box.free_port()
-        key, config, self._pid_file = (box.dir / f"sshd-{self._port}.{it}" for it in ("key", "config", "pid"))
+        key, config = box.dir / f"sshd-{self._port}.key", box.dir / f"sshd-{self._port}.config"
         new_key(key)
         config.write_text(
             f"ListenAddress 127.0.0.1:{self._port}\nHostKey {key}\nAuthorizedKeysFile {user.public_key}\n"
-            f"PidFile {self._pid_file}\nStrictModes no\nPasswordAuthentication no\n"
+            "PidFile none\nStrictModes no\nPasswordAuthentication no\n"
         )
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)
-        Stream(box, ["/usr/sbin/sshd", "-D", "-e", "-f", config]).wait_for(b"Server listening")
-
-    @property
-    def pid(self):
-        return int(self._pid_file.read_text())
+        server = Stream(box, ["/usr/sbin/sshd", "-D", "-e", "-f", config])
+        server.wait_for(b"Server listening")
+        self.pid = server.process.pid
 
     def command(self, *program):
         """OpenSSH's client, running that program with no shell left in between."""
